@@ -1,0 +1,20 @@
+"""The library's exception and its warning."""
+
+import sys
+import warnings
+
+
+class InputError(ValueError):
+    """A fault in what the caller passed. The message names the cause and the remedy."""
+
+
+class DynpceWarning(UserWarning):
+    """A result that was computed, but should not be trusted without a look."""
+
+
+def warn(message: str) -> None:
+    """Issue a `DynpceWarning` that points at the first caller outside the library."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("dynpce."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, DynpceWarning, stacklevel=level)

@@ -1,0 +1,1 @@
+"""The AVX2/FMA builds of the Cython kernels; empty on other processors."""

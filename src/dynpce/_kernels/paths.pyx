@@ -1,0 +1,233 @@
+"""Hybrid LARS (Blatman & Sudret 2011) and OMP, with the corrected leave-one-out error at every step.
+
+Both add one term a step to a QR factorisation of the design; they differ only in which term comes next.
+"""
+
+from libc.math cimport INFINITY, fabs, sqrt
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy
+
+from dynpce._kernels.vectors cimport add_multiple, dot, scale, subtract_rows, target
+
+# A column that keeps less of its length than this, beside the active ones, is orthogonalised again.
+cdef double CANCELLATION = 0.1
+# One that keeps less than this adds nothing but round-off.
+cdef double DEPENDENT = 1e-7
+# A residual this small, relative to the data, is round-off.
+cdef double EXACT = 1e-15
+# The path stops after this many steps without a better error, plus a fraction of the steps to the best.
+cdef Py_ssize_t PATIENCE = 12
+cdef double PATIENCE_FRACTION = 0.3
+
+
+cdef class Path:
+    """Workspace for fitting outputs, one after another, on one design.
+
+    `columns` (terms, runs) are the non-constant terms, centred and of unit length; the constant is always active.
+    `means` and `lengths` are what was taken out to make them so. `gram` is columns @ columns.T, or None where
+    too few outputs share it to pay for it.
+    """
+
+    cdef const double[:, ::1] columns
+    cdef const double[:, ::1] gram
+    cdef const double[::1] means
+    cdef const double[::1] lengths
+    cdef bint lars, has_gram
+    cdef Py_ssize_t runs, terms, most
+    cdef double* memory
+    cdef Py_ssize_t* active
+    cdef double* q  # (most, runs): the orthonormal columns
+    cdef double* overlap  # (most, terms): each q times every candidate; one row without a Gram matrix
+    cdef double* r_inverse  # packed by columns
+    cdef double* r_column
+    cdef double* again
+    cdef double* projection  # the data times each q
+    cdef double* direction  # LARS's equiangular vector, in the basis q
+    cdef double* mean_part  # the means of the active terms, in the basis q
+    cdef double* residual
+    cdef double* freedom  # 1 - leverage
+    cdef double* scratch
+    cdef double* correlation
+    cdef double* slope  # how fast each correlation falls along the direction
+    cdef double* open  # 1 for a candidate, 0 for a term that is active or rejected
+
+    def __cinit__(self, columns, means, lengths, gram, bint lars, Py_ssize_t most):
+        self.columns, self.means, self.lengths, self.lars, self.most = columns, means, lengths, lars, most
+        self.has_gram = gram is not None
+        if self.has_gram:
+            self.gram = gram
+        self.terms, self.runs = self.columns.shape[0], self.columns.shape[1]
+        cdef Py_ssize_t n = self.runs, p = self.terms, overlaps = most if self.has_gram else 1
+        self.memory = <double*> malloc((most * (n + most + 6) + (overlaps + 4) * p + 3 * n) * sizeof(double))
+        self.active = <Py_ssize_t*> malloc((most + 1) * sizeof(Py_ssize_t))
+        if self.memory == NULL or self.active == NULL:
+            raise MemoryError()
+        self.q = self.memory
+        self.overlap = self.q + most * n
+        self.r_inverse = self.overlap + overlaps * p
+        self.r_column = self.r_inverse + most * most
+        self.again = self.r_column + most
+        self.projection = self.again + most
+        self.direction = self.projection + most
+        self.mean_part = self.direction + most
+        self.residual = self.mean_part + most
+        self.freedom = self.residual + n
+        self.correlation = self.freedom + n
+        self.slope = self.correlation + p
+        self.open = self.slope + p
+        self.scratch = self.open + p
+
+    def __dealloc__(self):
+        free(self.memory)
+        free(self.active)
+
+    def fit(self, const double[:, ::1] y, const double[:, ::1] correlations, double[:, ::1] out, double[:, ::1] errors):
+        """Fit each row of `y` (outputs, runs), centred and of unit length; `correlations` is y @ columns.T.
+
+        `out` (outputs, terms) must be zero, and gets the coefficients of the unit columns. `errors` (outputs, 2) gets
+        the corrected and the plain mean squared leave-one-out error.
+        """
+        cdef Py_ssize_t output
+        with nogil:
+            for output in range(y.shape[0]):
+                memcpy(self.residual, &y[output, 0], self.runs * sizeof(double))
+                memcpy(self.correlation, &correlations[output, 0], self.terms * sizeof(double))
+                self.follow(&out[output, 0], &errors[output, 0])
+
+    cdef void follow(self, double* coefficients, double* errors) noexcept nogil:
+        cdef Py_ssize_t n = self.runs, k = 0, best = 0, i, term
+        cdef double trace = 1.0 / n, level, plain, corrected
+        cdef double* overlap
+        for i in range(n):
+            self.freedom[i] = 1 - 1.0 / n
+        for i in range(self.terms):
+            self.open[i], self.slope[i] = self.lengths[i] > 0, 0
+        errors[1] = self.leave_one_out()
+        errors[0] = errors[1] * n / (n - 1) * (1 + trace)
+
+        term = self.most_correlated()
+        level = fabs(self.correlation[term]) if term >= 0 else 0
+        while term >= 0 and k < self.most and k - best < PATIENCE + PATIENCE_FRACTION * best:
+            self.open[term] = 0
+            if self.append(term, k):
+                overlap = self.overlap + k * self.terms * self.has_gram
+                trace += self.grow_inverse(term, k)
+                if self.lars:
+                    self.direction[k] = (
+                        (1 if self.correlation[term] > 0 else -1) - dot(self.r_column, self.direction, k)
+                    ) / self.r_column[k]
+                    add_multiple(self.slope, self.direction[k], overlap, self.terms)
+                else:
+                    add_multiple(self.correlation, -self.projection[k], overlap, self.terms)
+                k += 1
+                plain = self.leave_one_out()
+                # The correction of Chapelle, Vapnik & Bengio (2002), as Blatman & Sudret use it.
+                corrected = plain * n / (n - k - 1) * (1 + trace)
+                if corrected < errors[0]:
+                    best, errors[0], errors[1] = k, corrected, plain
+                if plain * n < EXACT * EXACT:
+                    break
+            term = self.next_tie(&level) if self.lars else self.most_correlated()
+
+        for k in range(best):
+            self.again[k] = 0
+            add_multiple(self.again, self.projection[k], self.r_inverse + k * (k + 1) // 2, k + 1)
+        for k in range(best):
+            coefficients[self.active[k]] = self.again[k]
+
+    cdef bint append(self, Py_ssize_t term, Py_ssize_t k) noexcept nogil:
+        """Make `term` column k of the factorisation and update the least-squares fit; False if it is dependent."""
+        cdef Py_ssize_t n = self.runs, p = self.terms, i
+        cdef double* q = self.q + k * n
+        cdef double* overlap = self.overlap + k * p * self.has_gram
+        cdef double length
+        memcpy(q, &self.columns[term, 0], n * sizeof(double))
+        for i in range(k):
+            self.r_column[i] = self.overlap[i * p + term] if self.has_gram else dot(self.q + i * n, q, n)
+        subtract_rows(q, self.r_column, self.q, k, n)
+        length = sqrt(dot(q, q, n))
+        cdef bint cancelled = length < CANCELLATION
+        if cancelled:
+            for i in range(k):
+                self.again[i] = dot(self.q + i * n, q, n)
+                self.r_column[i] += self.again[i]
+            subtract_rows(q, self.again, self.q, k, n)
+            length = sqrt(dot(q, q, n))
+        if length < DEPENDENT:
+            return False
+        scale(q, 1 / length, n)
+        self.active[k], self.r_column[k] = term, length
+
+        if self.has_gram and not cancelled:
+            memcpy(overlap, &self.gram[term, 0], p * sizeof(double))
+            subtract_rows(overlap, self.r_column, self.overlap, k, p)
+            scale(overlap, 1 / length, p)
+        else:
+            for i in range(p):
+                overlap[i] = dot(&self.columns[i, 0], q, n)
+
+        self.projection[k] = dot(q, self.residual, n)
+        add_multiple(self.residual, -self.projection[k], q, n)
+        for i in range(n):
+            self.freedom[i] -= q[i] * q[i]
+        return True
+
+    cdef double grow_inverse(self, Py_ssize_t term, Py_ssize_t k) noexcept nogil:
+        """Add column k of R^-1, and return what it adds to the trace of (Psi^T Psi)^-1 for the original terms."""
+        cdef double* column = self.r_inverse + k * (k + 1) // 2
+        cdef double inverse = 1 / self.r_column[k], constant
+        cdef Py_ssize_t i
+        for i in range(k):
+            column[i] = 0
+        for i in range(k):
+            add_multiple(column, -self.r_column[i] * inverse, self.r_inverse + i * (i + 1) // 2, i + 1)
+        column[k] = inverse
+        self.mean_part[k] = self.means[term] / self.lengths[term]
+        constant = dot(column, self.mean_part, k + 1)
+        for i in range(k + 1):
+            self.again[i] = column[i] / self.lengths[self.active[i]]
+        return constant * constant + dot(self.again, self.again, k + 1)
+
+    cdef double leave_one_out(self) noexcept nogil:
+        divide(self.scratch, self.residual, self.freedom, self.runs)
+        return dot(self.scratch, self.scratch, self.runs) / self.runs
+
+    cdef Py_ssize_t most_correlated(self) noexcept nogil:
+        cdef Py_ssize_t i, best = -1
+        cdef double largest = 0
+        for i in range(self.terms):
+            if fabs(self.correlation[i]) * self.open[i] > largest:
+                best, largest = i, fabs(self.correlation[i])
+        return best
+
+    cdef Py_ssize_t next_tie(self, double* level) noexcept nogil:
+        """Move along the equiangular direction until a candidate's correlation ties with the active ones' `level`."""
+        cdef Py_ssize_t i, best = -1
+        cdef double step = level[0]
+        steps_to_tie(self.scratch, self.correlation, self.slope, self.open, level[0], self.terms)
+        for i in range(self.terms):
+            if self.scratch[i] < step:
+                best, step = i, self.scratch[i]
+        add_multiple(self.correlation, -step, self.slope, self.terms)
+        level[0] -= step
+        return best
+
+
+cdef inline void divide(target out, const double* residual, const double* freedom, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        # A run with leverage 1 cannot be left out.
+        out[i] = residual[i] / freedom[i] if freedom[i] > DEPENDENT else INFINITY
+
+
+cdef inline void steps_to_tie(
+    target out, const double* correlation, const double* slope, const double* open, double level, Py_ssize_t n
+) noexcept nogil:
+    """Efron et al. (2004), eq. 2.13. Only the sign that a correlation has at the end of the direction can tie."""
+    cdef Py_ssize_t i
+    cdef double sign, closing, step
+    for i in range(n):
+        sign = 1.0 if correlation[i] - level * slope[i] > 0 else -1.0
+        closing = (1 - sign * slope[i]) * open[i]
+        step = (level - sign * correlation[i]) / closing
+        out[i] = step if closing > DEPENDENT else INFINITY
