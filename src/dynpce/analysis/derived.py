@@ -1,0 +1,104 @@
+"""Quantities derived from a surrogate's outputs, as surrogates of their own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dynpce._errors import InputError
+from dynpce.core.checks import Array, as_choice, as_numbers
+from dynpce.core.fitted import Fitted, Training
+from dynpce.core.surrogate import Model, Surrogate, as_model
+
+
+def _peak(y: Array, weights: Array) -> Array:
+    return np.abs(y).max(axis=1)
+
+
+def _rms(y: Array, weights: Array) -> Array:
+    return np.sqrt(np.einsum("nt...,t->n...", np.abs(y) ** 2, weights))
+
+
+def _magnitude(y: Array, weights: Array) -> Array:
+    return np.abs(y)
+
+
+def _decibels(y: Array, weights: Array) -> Array:
+    # An exact zero gets the lowest finite level, so that statistics of the other outputs go on.
+    return 20 * np.log10(np.maximum(np.abs(y), np.finfo(float).tiny))
+
+
+_ALONG_AXIS = {"peak": _peak, "rms": _rms}
+_QUANTITIES = {**_ALONG_AXIS, "magnitude": _magnitude, "db": _decibels}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Derived(Fitted):
+    """A function of another surrogate's outputs. Its `cv_error` and intervals are those of the derived quantity."""
+
+    source: Model
+    quantity: str | Callable[[Array], Array]
+
+    def __post_init__(self) -> None:
+        source, named = self.source, isinstance(self.quantity, str)
+        # A number of points that no output dimension has, so that a reduction over the wrong axis shows.
+        count = next(k for k in range(2, 99) if k not in source.shape)
+        probe = self._apply(source.evaluate(source.inputs.sample(count, "random", 0)))
+        if probe.shape[:1] != (count,):
+            raise InputError(
+                f"the function must map outputs (n, *shape) to (n, ...), but gave shape {probe.shape} for "
+                f"{(count, *source.shape)}: reduce along axis=1, not over the runs"
+            )
+        self._set(inputs=source.inputs, shape=probe.shape[1:], dtype=probe.dtype)
+        self._set(thread_safe=named and source.thread_safe, channels=source.channels if named else None)
+        if self.shape == source.shape:
+            self._set(axis=source.axis)
+
+    @cached_property
+    def training(self) -> Training | None:  # type: ignore[override]
+        runs: Training | None = getattr(self.source, "training", None)
+        if runs is None:
+            return None
+        held_out = None if runs.held_out is None else self._apply(runs.held_out.copy())
+        return Training(runs.x, self._apply(runs.y.copy()), held_out, float(np.max(runs.error_scale)))
+
+    @cached_property
+    def _weights(self) -> Array:
+        """Each point's share of the axis: the trapezoidal rule on an uneven grid, else equal shares."""
+        axis, count = self.source.axis, self.source.shape[0] if self.source.shape else 1
+        steps = np.abs(np.diff(axis.values)) if axis is not None else np.empty(0)
+        if not len(steps) or np.allclose(steps, steps[0], rtol=1e-3, atol=0):
+            return np.full(count, 1 / count)
+        return (np.append(steps, 0) + np.append(0, steps)) / (2 * steps.sum())
+
+    def _apply(self, y: Array) -> Array:
+        if isinstance(self.quantity, str):
+            return _QUANTITIES[self.quantity](y, self._weights)
+        return as_numbers(self.quantity(y), "the function's result")
+
+    @property
+    def block_rows(self) -> int:
+        return self.source.block_rows
+
+    def fill(self, x: Array, out: Array) -> None:
+        out[...] = self._apply(self.source.evaluate(x))
+
+
+def derive(surrogate: Surrogate, quantity: str | Callable[[Array], Array]) -> Derived:
+    """Make a surrogate of a quantity computed from another's outputs.
+
+    Parameters
+    ----------
+    quantity
+        "peak" (the largest magnitude) or "rms", both along the first output dimension, time or pulsation;
+        "magnitude" or "db" (20 log10 of it), for each output; or a function from (n, *shape) to (n, ...).
+    """
+    model = as_model(surrogate)
+    if not callable(quantity) and as_choice(quantity, "quantity", _QUANTITIES) in _ALONG_AXIS and not model.shape:
+        raise InputError(
+            f'"{quantity}" is taken along time or pulsation, but the output is one number: use "magnitude"'
+        )
+    return Derived(model, quantity)

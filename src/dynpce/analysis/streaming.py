@@ -1,0 +1,79 @@
+"""Statistics of a stream of samples that is too long to keep. Blocks are real (rows, columns)."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from dynpce._kernels import scans
+from dynpce.core.checks import Array
+
+# A quantile's window reaches this many standard deviations of its rank to each side: it is missed once in 10^10.
+_WINDOW_REACH = 6.5
+# Ranks added to each side, for extreme quantiles, whose rank is far from normal.
+_WINDOW_MARGIN = 24
+
+
+def moment_sums(block: Array, shift: Array) -> Array:
+    """The sums (2, columns) of block - shift and of its square. A shift near the mean keeps the variance's digits."""
+    sums = np.zeros((2, block.shape[1]))
+    scans.add_moments(block, shift, sums)
+    return sums
+
+
+class Quantile:
+    """One sample quantile of each column, equal to `numpy.quantile`'s, in memory that grows as the root of `n`.
+
+    Samples come in random order, so the final quantile is close in rank to that of those seen so far. Only a window
+    of values around it is kept, and narrowed whenever it is full (after Munro & Paterson 1980).
+    """
+
+    def __init__(self, probability: float, n: int, columns: int) -> None:
+        self._probability, self._n, self._seen = probability, n, 0
+        self._low, self._high = np.full(columns, -np.inf), np.full(columns, np.inf)
+        self._below, self._size = np.zeros(columns), np.zeros(columns, np.intp)
+        self._kept = np.full((columns, self.room(probability, n)), np.inf)
+
+    @staticmethod
+    def _reach(probability: float, seen: int, n: int) -> int:
+        # The samples seen are drawn without replacement from all n.
+        variance = probability * (1 - probability) * seen * (1 - seen / n)
+        return math.ceil(_WINDOW_REACH * math.sqrt(variance)) + _WINDOW_MARGIN
+
+    @classmethod
+    def room(cls, probability: float, n: int) -> int:
+        """How many values of each column are held."""
+        return min(n + 1, 4 * cls._reach(probability, n // 2, n) + 4)
+
+    def add(self, block: Array) -> None:
+        while len(block):
+            taken = scans.fill_windows(block, self._low, self._high, self._below, self._size, self._kept)
+            self._seen += taken
+            block = block[taken:]
+            if self._size.max() == self._kept.shape[1]:
+                self._narrow()
+
+    def _at(self, place: Array) -> Array:
+        """The sorted values at `place` in each window. Ties with a window's edge lie outside it."""
+        inside = self._kept[np.arange(len(place)), np.clip(place, 0, self._kept.shape[1] - 1)]
+        return np.where(place < 0, self._low, np.where(place >= self._size, self._high, inside))
+
+    def _narrow(self) -> None:
+        self._kept.sort(axis=1)
+        middle = (self._probability * self._seen - self._below).astype(np.intp)
+        reach = self._reach(self._probability, self._seen, self._n)
+        first, stop = np.clip(middle - reach, 0, self._size), np.clip(middle + reach, 0, self._size)
+        self._low, self._high = self._at(first - 1), self._at(stop)
+        self._below += first
+        self._size = stop - first
+        places = np.arange(2 * reach)
+        window = np.take_along_axis(self._kept, np.minimum(first[:, None] + places, self._kept.shape[1] - 1), axis=1)
+        self._kept[:] = np.inf
+        np.copyto(self._kept[:, : 2 * reach], window, where=places < self._size[:, None])
+
+    def result(self) -> Array:
+        self._kept.sort(axis=1)
+        rank = self._probability * (self._n - 1)
+        lower, upper = (self._at((r - self._below).astype(np.intp)) for r in (math.floor(rank), math.ceil(rank)))
+        return lower + (rank % 1) * (upper - lower)

@@ -1,0 +1,29 @@
+"""A surrogate's error on runs that it has not seen."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dynpce._errors import InputError
+from dynpce.core.accuracy import Accuracy, sum_of_squares
+from dynpce.core.checks import as_numbers
+from dynpce.core.fitted import check_outputs
+from dynpce.core.progress import Progress
+from dynpce.core.surrogate import Surrogate, as_model
+
+
+def validate(surrogate: Surrogate, x: Any, y: Any, *, progress: Progress = None) -> Accuracy:
+    """Compare a surrogate with the test runs `y` (n, *shape) at the points `x` (n, d).
+
+    Returns
+    -------
+    Accuracy
+        With `mse` and `error` for each output, and one `score`.
+    """
+    model = as_model(surrogate)
+    points, single = model.inputs.points(x)
+    runs = check_outputs(len(points), as_numbers(y, "y")[None] if single else y)[0]
+    if runs.shape[1:] != model.shape:
+        raise InputError(f"y has outputs of shape {runs.shape[1:]}, but the surrogate predicts shape {model.shape}")
+    blocks = model.stream(points, lambda rows, values: sum_of_squares(values - runs[rows]), "validating", progress)
+    return Accuracy.of(sum(blocks, start=next(blocks)) / len(runs), runs)

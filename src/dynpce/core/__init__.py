@@ -1,0 +1,1 @@
+"""Inputs, the surrogate interface, blocked evaluation and cross-validation."""

@@ -1,0 +1,107 @@
+"""One input's distribution, behind one interface for both generations of SciPy's classes."""
+
+from __future__ import annotations
+
+import numbers
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from dynpce._errors import InputError
+from dynpce.core.checks import Array, as_number
+
+# A probability cannot come closer to 1 than this many standard deviations of a normal variable do.
+LARGEST_SCORE = 8.2
+# The newer classes' names for the frozen distributions' methods.
+_NEWER_NAMES = {"ppf": "icdf", "isf": "iccdf", "sf": "ccdf", "std": "standard_deviation"}
+
+
+@dataclass(frozen=True, eq=False)
+class Marginal:
+    """A continuous distribution, or a fixed value."""
+
+    law: Any
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, name: str, law: Any) -> Marginal:
+        if isinstance(law, numbers.Real):
+            value = as_number(law, f"the fixed input {name!r}")
+            return cls(value, value, value)
+        if isinstance(law, type) or not (hasattr(law, "support") and hasattr(law, "cdf")):
+            raise InputError(
+                f"input {name!r} must be a continuous scipy.stats distribution or a number, not {law!r}: "
+                "for a range, use dp.uniform(low=..., high=...)"
+            )
+        try:
+            low, high = law.support()
+        except TypeError:
+            raise InputError(f"input {name!r} lacks its parameters: call the distribution with them") from None
+        if np.ndim(low) or not low < high:
+            raise InputError(f"input {name!r} has invalid parameters: each must be one number, and a scale positive")
+        if hasattr(law, "pmf") and law.pmf(law.median()) > 0:
+            raise InputError(f"input {name!r} is discrete: only continuous distributions are supported")
+        return cls(law, float(low), float(high))
+
+    @property
+    def fixed(self) -> bool:
+        return self.low == self.high
+
+    @cached_property
+    def family(self) -> str:
+        """SciPy's name for the law: "uniform", "norm", "lognorm", ..."""
+        newer = {"Uniform": "uniform", "Normal": "norm", "StandardNormal": "norm"}
+        if hasattr(self.law, "dist"):
+            return self.law.dist.name
+        return "fixed" if self.fixed else newer.get(type(self.law).__name__, type(self.law).__name__)
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        if not hasattr(self.law, "ppf"):
+            method = _NEWER_NAMES.get(method, method)
+        with np.errstate(all="ignore"):
+            return getattr(self.law, method)(*arguments)
+
+    @cached_property
+    def mean(self) -> float:
+        return self.low if self.fixed else float(self._call("mean"))
+
+    @cached_property
+    def std(self) -> float:
+        return 0.0 if self.fixed else float(self._call("std"))
+
+    @cached_property
+    def spread(self) -> float:
+        """The interquartile range: a scale that every law has."""
+        return float(np.diff(self.quantile(np.array([0.25, 0.75])))[0])
+
+    def log_density(self, x: Array) -> Array:
+        return self._call("logpdf", x)
+
+    def probability(self, x: Array) -> Array:
+        return np.full_like(x, 0.5) if self.fixed else self._call("cdf", x)
+
+    def quantile(self, probability: Array) -> Array:
+        if self.family in ("uniform", "fixed"):
+            return self.low + (self.high - self.low) * probability
+        return self._call("ppf", probability)
+
+    def to_score(self, x: Array) -> Array:
+        """The standard normal values with the same probabilities. Each tail is taken from its own side."""
+        if self.family == "norm":
+            return (x - self.mean) / self.std
+        scores = special.ndtri(self._call("cdf", x))
+        upper = scores > 0
+        scores[upper] = -special.ndtri(self._call("sf", x[upper]))
+        return np.clip(scores, -LARGEST_SCORE, LARGEST_SCORE)
+
+    def from_score(self, scores: Array) -> Array:
+        if self.family == "norm":
+            return self.mean + self.std * scores
+        tail, upper = special.ndtr(-np.minimum(np.abs(scores), LARGEST_SCORE)), scores > 0
+        x = np.empty_like(scores)
+        x[upper], x[~upper] = self._call("isf", tail[upper]), self._call("ppf", tail[~upper])
+        return x

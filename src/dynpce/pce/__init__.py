@@ -1,0 +1,1 @@
+"""Polynomials, bases, solvers and expansions."""
