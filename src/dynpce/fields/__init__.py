@@ -1,0 +1,1 @@
+"""Shared parts of surrogates whose outputs are curves."""

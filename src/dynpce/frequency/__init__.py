@@ -1,0 +1,1 @@
+"""Harmonic systems and the errors of their surrogates."""

@@ -1,0 +1,71 @@
+"""Direct solutions of (K + i omega C - omega^2 M) x = F, which refuse a singular system."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import linalg as sparse_linalg
+
+from dynpce.core.blocks import block_rows
+from dynpce.core.checks import Array
+
+# A matrix that, scaled to a unit diagonal, magnifies a vector more than this is singular to round-off.
+_SINGULAR = 1e14
+
+
+class SingularError(Exception):
+    """Arguments: the sample's place in its block, and the pulsation."""
+
+
+class Matrices(NamedTuple):
+    """One sample's, or with a first axis a block's. The stiffness includes the hysteretic damping."""
+
+    stiffness: Any
+    damping: Any
+    mass: Any
+    load: Array
+
+
+def _probe(size: int) -> Array:
+    """A fixed vector that is not orthogonal to any mechanism: the load itself may be."""
+    return np.random.default_rng(0).uniform(0.5, 1.5, size)
+
+
+def solve_dense(matrices: Matrices, omega: Array, dofs: Array, out: Array) -> None:
+    """A block of samples, by pivoted LU."""
+    size = matrices.load.shape[-1]
+    probe, step = _probe(size), block_rows(2 * size**2)
+    for start in range(0, len(out) * len(omega), step):
+        sample, k = np.divmod(np.arange(start, min(start + step, len(out) * len(omega))), len(omega))
+        w = omega[k, None, None]
+        parts = matrices.stiffness[sample], 1j * w * matrices.damping[sample], -(w**2) * matrices.mass[sample]
+        scale = np.sqrt(sum(np.abs(np.einsum("nii->ni", part)) for part in parts))
+        dynamic = parts[0] + parts[1] + parts[2]
+        try:
+            x = np.linalg.solve(dynamic, np.stack([matrices.load[sample], scale * probe], axis=-1))
+            sound = np.abs(scale * x[..., 1]).max(axis=1) < _SINGULAR
+        except np.linalg.LinAlgError:
+            sound = np.linalg.slogdet(dynamic).sign != 0
+        if not sound.all():
+            raise SingularError(sample[np.argmin(sound)], omega[k[np.argmin(sound)]])
+        out[sample, k] = x[:, dofs, 0]
+
+
+def solve_sparse(matrices: Matrices, omega: Array, dofs: Array, out: Array) -> None:
+    """One sample, by a sparse LU for each pulsation."""
+    stiffness, damping, mass = map(sparse.csc_array, matrices[:3])
+    probe = _probe(len(matrices.load))
+    for k, w in enumerate(omega):
+        parts = stiffness, 1j * w * damping, -(w**2) * mass
+        scale = np.sqrt(sum(np.abs(part.diagonal()) for part in parts))
+        try:
+            x = sparse_linalg.splu(parts[0] + parts[1] + parts[2]).solve(
+                np.column_stack([matrices.load, scale * probe + 0j])
+            )
+        except RuntimeError:
+            raise SingularError(0, w) from None
+        if not np.abs(scale * x[:, 1]).max() < _SINGULAR:
+            raise SingularError(0, w)
+        out[k] = x[dofs, 0]

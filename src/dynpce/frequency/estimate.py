@@ -1,0 +1,94 @@
+"""What every error estimator returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dynpce.analysis.propagation import propagate
+from dynpce.core.checks import Array, read_only
+from dynpce.core.surrogate import Axis, Model
+from dynpce.frequency.system import HarmonicSystem
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """A surrogate under test: it predicts the degrees of freedom `covered`, and the error is wanted at `dofs`."""
+
+    surrogate: Model
+    system: HarmonicSystem
+    axis: Axis
+    covered: Array
+    dofs: Array
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it has every degree of freedom, and so a residual."""
+        return len(self.covered) == self.system.n_dofs
+
+    def predict(self, x: Array, dofs: Array) -> Array:
+        """The surrogate's response (n, n_omega, dofs)."""
+        y = self.surrogate.evaluate(x).reshape(len(x), len(self.axis.values), len(self.covered))
+        if np.array_equal(dofs, self.covered):
+            return y
+        order = np.argsort(self.covered)
+        return y[..., order[np.searchsorted(self.covered, dofs, sorter=order)]]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ErrorEstimate(Model):
+    """A surrogate of another's error, true minus predicted: complex, (n, n_omega, dofs).
+
+    `predict` gives the local error. For its distribution, propagate ``dp.derive(error, "magnitude")``.
+
+    Attributes
+    ----------
+    method
+        The estimator's name.
+    full_solves
+        How many samples the full system was solved for, over all pulsations or for its modes.
+    is_bound
+        False: this is an estimate, not a guarantee.
+    """
+
+    subject: Subject
+    method: str
+    full_solves: int
+    is_bound = False
+
+    def __post_init__(self) -> None:
+        subject = self.subject
+        self._set(inputs=subject.system.inputs, axis=subject.axis, dtype=np.dtype(complex))
+        self._set(shape=(len(subject.axis.values), len(subject.dofs)))
+        self._set(thread_safe=subject.surrogate.thread_safe and subject.system.thread_safe)
+
+    @cached_property
+    def mse(self) -> Array:
+        """E|error|^2, (n_omega, dofs) (Serra & Florentin 2023, eq. 15). Sampled at 100,000 points unless exact."""
+        moments = propagate(self)
+        return read_only(np.abs(moments.mean) ** 2 + moments.variance)
+
+    @cached_property
+    def corrected(self) -> Corrected:
+        """The surrogate plus its estimated error, as a surrogate."""
+        return Corrected(self)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Corrected(Model):
+    """A surrogate plus its estimated error."""
+
+    error: ErrorEstimate
+
+    def __post_init__(self) -> None:
+        self._set(**{name: getattr(self.error, name) for name in ("inputs", "axis", "shape", "dtype", "thread_safe")})
+
+    @property
+    def block_rows(self) -> int:
+        return self.error.block_rows
+
+    def fill(self, x: Array, out: Array) -> None:
+        self.error.fill(x, out)
+        out += self.error.subject.predict(x, self.error.subject.dofs)

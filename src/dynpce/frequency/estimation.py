@@ -1,0 +1,80 @@
+"""`estimate_error`: a surrogate's error from the system's own equations."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dynpce._errors import InputError
+from dynpce.core.checks import Seed, as_choice, as_count, listing
+from dynpce.core.surrogate import Surrogate, as_model
+from dynpce.frequency import chaos_error, modal_error
+from dynpce.frequency.estimate import ErrorEstimate, Subject
+from dynpce.frequency.system import HarmonicSystem, pulsations
+
+
+def estimate_error(
+    surrogate: Surrogate,
+    system: HarmonicSystem,
+    omega: Any,
+    *,
+    method: str,
+    dofs: Any = None,
+    surrogate_dofs: Any = None,
+    degree: int | None = None,
+    modes: Any = None,
+    points: Any = None,
+    rng: Seed = 0,
+) -> ErrorEstimate:
+    """Estimate the error of any surrogate of a system's response, after Serra & Florentin (2023).
+
+    Parameters
+    ----------
+    surrogate
+        Predicts (n, n_omega, n_dofs).
+    omega
+        Its pulsations, in rad/s.
+    method
+        "modal" (MbPCe) solves for the residual in modes that are polynomials of `degree`, by default 1.
+        "pce" (PCe) fits the error itself with `degree`, by default 3; it is poor at resonances.
+    dofs
+        The degrees of freedom to report; by default the surrogate's.
+    surrogate_dofs
+        Those that the surrogate predicts, in its order, if it lacks some.
+    modes
+        For "modal", the modes to keep, from 0. One mode is OR-MbPCe, which holds near that resonance only.
+    points
+        The estimator's design; by default a new Latin hypercube of three points a term.
+    """
+    as_choice(method, "method", ("modal", "pce"))
+    subject = _subject(surrogate, system, omega, dofs, surrogate_dofs)
+    degree = {"modal": 1, "pce": 3}[method] if degree is None else as_count(degree, "degree", least=0)
+    if method == "modal":
+        return modal_error.estimate(subject, degree, points, modes, rng)
+    if modes is not None:
+        raise InputError('modes= belongs to method="modal"')
+    return chaos_error.estimate(subject, degree, points, rng)
+
+
+def _subject(surrogate: Surrogate, system: HarmonicSystem, omega: Any, dofs: Any, surrogate_dofs: Any) -> Subject:
+    model, axis = as_model(surrogate), pulsations(omega)
+    if not isinstance(system, HarmonicSystem):
+        raise InputError(f"system must be a dp.HarmonicSystem, not a {type(system).__name__}")
+    if model.inputs.names != system.inputs.names:
+        raise InputError(
+            f"the surrogate's inputs are {listing(model.inputs.names)}; the system's {listing(system.inputs.names)}"
+        )
+    if model.axis is not None:
+        model.axis.require_equal(axis.values)
+    covered = system.rows(getattr(model, "dofs", None) if surrogate_dofs is None else surrogate_dofs, "surrogate_dofs")
+    expected = (len(axis.values), len(covered))
+    if expected not in (model.shape, (*model.shape, 1)) or len(set(covered)) < len(covered):
+        raise InputError(
+            f"the surrogate predicts shape {model.shape}, not {expected} for (pulsations, degrees of freedom): pass "
+            "the omega that it was fitted on, and list its degrees of freedom, each once, in surrogate_dofs="
+        )
+    rows = covered if dofs is None else system.rows(dofs)
+    if len(missing := np.setdiff1d(rows, covered)):
+        raise InputError(f"dofs asks for {listing(missing)}, which the surrogate does not predict")
+    return Subject(model, system, axis, covered, rows)

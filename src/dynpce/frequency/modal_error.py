@@ -1,0 +1,61 @@
+"""MbPCe and OR-MbPCe: the error as a sum over modes (Serra & Florentin 2023, sections 3.2.2 and 3.2.3)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dynpce._errors import InputError
+from dynpce.core.blocks import block_rows
+from dynpce.core.checks import Array, Seed, as_indices
+from dynpce.frequency.chaos_error import design_for
+from dynpce.frequency.estimate import ErrorEstimate, Subject
+from dynpce.frequency.projection import residual_of
+from dynpce.pce.basis import Basis
+from dynpce.pce.expansion import PCE
+from dynpce.pce.fit import fit_pce
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModalError(ErrorEstimate):
+    """The residual's response in the approximate mode `shapes`, a PCE of (modes, n_dofs) (eq. 21)."""
+
+    shapes: PCE
+
+    @property
+    def block_rows(self) -> int:
+        return block_rows(2 * self.shape[0] * self.subject.system.n_dofs)
+
+    def fill(self, x: Array, out: Array) -> None:
+        from dynpce._kernels.residuals import sum_modes
+
+        subject, system = self.subject, self.subject.system
+        omega, shapes = subject.axis.values, self.shapes.evaluate(x)
+        # The matrices are symmetric, so phi^T R = phi^T F - (A phi)^T x: a transpose, never a conjugate.
+        rows = system.applied_to(x, shapes)
+        forces = np.empty((len(x), len(omega), shapes.shape[1]), complex)
+        residual_of(rows, omega, subject.predict(x, np.arange(system.n_dofs)), forces)
+        # The diagonals of eq. 22, with K in the stiffness where the paper prints M.
+        elastic, viscous, inertial = (np.einsum("njk,njk->nj", matrix, shapes) for matrix in rows[:3])
+        reported = np.ascontiguousarray(shapes[..., subject.dofs])
+        sum_modes(elastic, viscous, inertial, reported, omega, forces, out)  # eqs. 23 and 24
+
+
+def estimate(subject: Subject, degree: int, points: Any, modes: Any, rng: Seed) -> ModalError:
+    system, inputs = subject.system, subject.system.inputs
+    if not subject.is_whole:
+        raise InputError(
+            f'method "modal" needs the residual, and so a surrogate of all {system.n_dofs} degrees of freedom; '
+            f'this one has {len(subject.covered)}. Use method="pce"'
+        )
+    nominal = system.modes()
+    chosen = (
+        np.arange(len(nominal.omega)) if modes is None else np.unique(as_indices(modes, len(nominal.omega), "modes"))
+    )
+    if degree == 0:
+        return ModalError(subject, "modal", 1, PCE(Basis(inputs, 0), nominal.shapes.T[None, chosen]))
+    x = design_for(inputs, degree, points, rng)
+    shapes = system.modes(x, chosen[-1] + 1).shapes.transpose(0, 2, 1)[:, chosen]
+    return ModalError(subject, "modal", len(x) + 1, fit_pce(inputs, x, shapes, degree=degree, method="ols", folds=0))

@@ -1,0 +1,231 @@
+"""How a system's matrices and load depend on the inputs."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from dynpce._errors import InputError
+from dynpce.core.checks import Array, as_number, as_numbers, listing, read_only, require_finite
+from dynpce.core.inputs import Inputs
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """One part of a matrix or a load: ``(factor / at) * matrix``.
+
+    Parameters
+    ----------
+    factor
+        An input's name, or a function of the inputs: ``lambda E, h: E * h**3``, or ``lambda p: p["E"] * p["h"]**3``.
+    matrix
+        Dense or `scipy.sparse`; a vector for a load.
+    at
+        The factor's value that `matrix` already holds. An exported stiffness holds its modulus, so a name requires it;
+        for a function it defaults to 1.
+    """
+
+    factor: str | Callable[..., Any]
+    matrix: Any
+    at: float | None = None
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.factor, str) or callable(self.factor)):
+            raise InputError(f"a Term starts with an input's name or a function, not a {type(self.factor).__name__}")
+        if self.at is None and isinstance(self.factor, str):
+            raise InputError(
+                f"Term({self.factor!r}, ...) needs at=, the value of {self.factor!r} that the matrix was built with; "
+                "at=1.0 if it is per unit"
+            )
+        if self.at is not None and as_number(self.at, "at") == 0:
+            raise InputError("at must not be 0: the matrix is divided by it")
+
+
+class _Values(tuple[Any, ...]):
+    """The inputs' values in order, which also answer to their names."""
+
+    names: tuple[str, ...]
+
+    def keys(self) -> tuple[str, ...]:
+        return self.names
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str) and key not in self.names:
+            raise InputError(f"a function asks for the unknown input {key!r}; the inputs are {listing(self.names)}")
+        return super().__getitem__(self.names.index(key) if isinstance(key, str) else key)
+
+
+class InputFunction:
+    """A caller's function of the inputs: its parameters are inputs' names, or it has one, which gets them all."""
+
+    def __init__(self, function: Callable[..., Any], inputs: Inputs) -> None:
+        parameters = inspect.signature(function).parameters.values()
+        named = [p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
+        required = [p.name for p in named if p.default is p.empty]
+        unknown = [name for name in required if name not in inputs.names]
+        if unknown and len(required) > 1:
+            raise InputError(
+                f"a function takes {unknown[0]!r}, which is not an input; they are {listing(inputs.names)}"
+            )
+        takes_all = any(p.kind == p.VAR_KEYWORD for p in parameters)
+        self.function, self.names, self.whole = function, inputs.names, unknown[0] if unknown else None
+        self.wanted = [name for name in inputs.names if takes_all or name in [p.name for p in named]]
+
+    def __call__(self, values: Array) -> Any:
+        """`values` is one point (d,), or many (d, n)."""
+        named = _Values(values.copy())
+        named.names = self.names
+        if self.whole is None:
+            return self.function(**{name: named[name] for name in self.wanted})
+        try:
+            return self.function(named)
+        except TypeError as error:
+            raise InputError(
+                f"a function's parameter {self.whole!r} is not an input ({listing(self.names)}), so it got them all, "
+                f"and failed: {error}"
+            ) from error
+
+
+class Factor:
+    """A number that may depend on the inputs: a constant, an input's name, or a function."""
+
+    def __init__(self, factor: Any, inputs: Inputs, name: str, at: float | None = None) -> None:
+        self.name, self.at = name, at or 1.0
+        self.column = inputs.index(factor) if isinstance(factor, str) else None
+        self.function = InputFunction(factor, inputs) if callable(factor) else None
+        self.constant = as_number(factor, name) if self.column is None and self.function is None else None
+        self._vectorises = self.function is not None and self._takes_arrays(self.function, inputs.sample(5, rng=0))
+
+    @staticmethod
+    def _takes_arrays(function: InputFunction, x: Array) -> bool:
+        each = [function(point) for point in x]
+        try:
+            return bool(np.allclose(function(x.T), each, rtol=1e-12, atol=0))
+        except (TypeError, ValueError):
+            return False
+
+    def __call__(self, x: Array) -> Array:
+        if self.function is None:
+            return np.full(len(x), self.constant) if self.column is None else x[:, self.column] / self.at
+        result = self.function(x.T) if self._vectorises else [self.function(point) for point in x]
+        values = as_numbers(result, f"the factor of {self.name}")
+        if values.shape not in ((), (len(x),)) or not np.isfinite(values).all():
+            raise InputError(f"a function in {self.name} must return one finite number for each point, and does not")
+        return np.broadcast_to(values, len(x)) / self.at
+
+
+class Operator:
+    """A matrix or a load vector as a function of the inputs."""
+
+    name: str
+    shape: tuple[int, ...]
+    is_sparse: bool
+    calls_back: bool
+
+    def at(self, point: Array) -> Any:
+        """The value at one point, sparse where its parts are."""
+        raise NotImplementedError
+
+    def dense(self, x: Array) -> Array:
+        """The values (n, *shape) at the points `x`."""
+        return np.array([_dense(self.at(point)) for point in x])
+
+    def apply(self, x: Array, vectors: Array) -> Array:
+        """The matrix at each point times that point's `vectors` (n, m, size), each a row."""
+        if self.is_sparse:
+            return np.array([(self.at(point) @ rows.T).T for point, rows in zip(x, vectors, strict=True)])
+        return vectors @ self.dense(x).transpose(0, 2, 1)
+
+
+class Affine(Operator):
+    """A sum of fixed `matrices` times `factors`."""
+
+    def __init__(self, parts: Sequence[Any], inputs: Inputs, name: str) -> None:
+        self.name = name
+        self.factors = [
+            Factor(part.factor, inputs, name, part.at) if isinstance(part, Term) else Factor(1, inputs, name)
+            for part in parts
+        ]
+        self.matrices = [_clean(part.matrix if isinstance(part, Term) else part, name) for part in parts]
+        self.shape = self.matrices[0].shape
+        if any(matrix.shape != self.shape for matrix in self.matrices):
+            raise InputError(f"the terms of {name} differ in size: {listing(m.shape for m in self.matrices)}")
+        self.is_sparse = any(sparse.issparse(matrix) for matrix in self.matrices)
+        if self.is_sparse:
+            self.matrices = [sparse.csc_array(matrix) for matrix in self.matrices]
+        self.calls_back = any(factor.function for factor in self.factors)
+
+    def weights(self, x: Array) -> Array:
+        """Each term's factor, (n, terms)."""
+        return np.array([factor(x) for factor in self.factors]).T
+
+    def at(self, point: Array) -> Any:
+        parts = [weight * matrix for weight, matrix in zip(self.weights(point[None])[0], self.matrices, strict=True)]
+        return sum(parts[1:], start=parts[0])
+
+    @cached_property
+    def _stacked(self) -> Array:
+        return np.array([_dense(matrix).ravel() for matrix in self.matrices])
+
+    def dense(self, x: Array) -> Array:
+        return (self.weights(x) @ self._stacked).reshape(len(x), *self.shape)
+
+
+class Assembled(Operator):
+    """What a caller's assembly function returns."""
+
+    calls_back = True
+
+    def __init__(self, function: Callable[..., Any], inputs: Inputs, name: str) -> None:
+        self.name, self.function = name, InputFunction(function, inputs)
+        nominal = _clean(self.function(inputs.nominal), name)
+        self.shape, self.is_sparse = nominal.shape, sparse.issparse(nominal)
+
+    def at(self, point: Array) -> Any:
+        value = _clean(self.function(point), self.name)
+        if value.shape != self.shape:
+            raise InputError(f"the function for {self.name} gave shape {self.shape}, and then {value.shape}")
+        return value
+
+
+def as_operator(value: Any, inputs: Inputs, name: str) -> Operator:
+    """An operator from a bare array, a `Term`, a list of those, or an assembly function."""
+    if callable(value):
+        return Assembled(value, inputs, name)
+    rank = 1 if name == "load" else 2
+    if name == "load" and isinstance(value, list) and all(isinstance(part, list) and len(part) == 1 for part in value):
+        value = np.ravel(value)  # a column, typed as nested lists
+    is_list = isinstance(value, list | tuple) and any(
+        isinstance(part, Term) or sparse.issparse(part) or (np.ndim(part) >= rank and np.size(part) > 1)
+        for part in value
+    )
+    return Affine(value if is_list else [value], inputs, name)
+
+
+def _dense(matrix: Any) -> Array:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def _clean(value: Any, name: str) -> Any:
+    """The library's own copy of a square matrix or, for the load, of a vector."""
+    if name != "load" and sparse.issparse(value):
+        matrix = sparse.csc_array(value, dtype=np.result_type(value.dtype, float), copy=True)
+        require_finite(matrix.data, f"{name}.data")
+    else:
+        matrix = np.array(as_numbers(_dense(value), name))
+        require_finite(matrix, name)
+    if name == "load":
+        if matrix.ndim > 2 or matrix.size != max(matrix.shape, default=1):
+            raise InputError(
+                f"load must be a vector with a value for each degree of freedom, not of shape {matrix.shape}"
+            )
+        return read_only(matrix.ravel())
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise InputError(f"{name} must be a square matrix, not of shape {matrix.shape}")
+    return matrix

@@ -1,0 +1,49 @@
+"""Frequency-response problems."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dynpce.core.checks import Array, read_only
+from dynpce.core.distributions import uniform
+from dynpce.core.inputs import Inputs
+from dynpce.frequency.system import HarmonicSystem
+from dynpce.frequency.terms import Term
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """A `system` and the pulsations `omega` of interest. Called on points, it gives (n, n_omega, n_dofs)."""
+
+    system: HarmonicSystem
+    omega: Array
+
+    @property
+    def inputs(self) -> Inputs:
+        return self.system.inputs
+
+    def __call__(self, x: Any) -> Array:
+        return self.system.solve(x, self.omega)
+
+
+def three_mass(*, masses: Sequence[float] = (1.0, 1.0, 1.0), k6: float = 3.0) -> Structure:
+    """Three masses and six uncertain springs, with an uncertain load on the first (Serra & Florentin 2023, eq. 12).
+
+    `k6` is the mean of the spring between the first and the last mass; at 1, the second and third modes cross.
+    """
+    means = {"k1": 1.0, "k2": 1.0, "k3": 1.0, "k4": 1.0, "k5": 1.0, "k6": k6, "force": 1.0}
+    inputs = Inputs({name: uniform(mean=mean, std=0.15) for name, mean in means.items()})
+    # How far each spring stretches for a unit displacement of each mass.
+    stretches = [(1, 0, 0), (0, 1, 0), (0, 0, 1), (1, -1, 0), (0, 1, -1), (1, 0, -1)]
+    system = HarmonicSystem(
+        inputs,
+        stiffness=[Term(f"k{i}", np.outer(s, s), at=1.0) for i, s in enumerate(stretches, 1)],
+        mass=np.diag(masses),
+        load=Term("force", [1.0, 0.0, 0.0], at=1.0),
+        loss_factor=0.01,
+    )
+    return Structure(system, read_only(np.linspace(0.5, 3.5, 301)))

@@ -1,0 +1,108 @@
+"""The linear time warp tau = k t + phi of Mai & Sudret (2015)."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from dynpce.core.blocks import block_rows, map_blocks
+from dynpce.core.checks import Array, listing
+from dynpce.core.fitted import Training
+from dynpce.pce.expansion import PCE
+from dynpce.pce.search import Regression
+from dynpce.trajectories.alignment import Similarity, align
+from dynpce.trajectories.method import Runs, Unsuitable
+from dynpce.trajectories.periods import PERIOD_ESTIMATES, extrema, noise_level, peak_periods
+from dynpce.trajectories.warps import Warp, WarpedCurves, fit_warped
+
+# The shift is brought in over this many periods. So every run starts at phase 0, and none is needed before its start.
+_EASING = 4.0
+# Runs whose frequencies differ more than this from the reference's are not the same oscillation.
+_WIDEST_RATIO = 8.0
+
+
+@dataclass(frozen=True, eq=False)
+class LinearClock:
+    """PCEs of k and of phi, which is in the unit of time; `period` is the reference's, in steps of `step`."""
+
+    scale: PCE
+    shift: PCE
+    period: float
+    step: float
+    limits: Array
+    similarity: Similarity
+
+    @property
+    def cycle(self) -> int:
+        return math.ceil(self.period)
+
+    @property
+    def phase_step(self) -> float:
+        return self.step * self.period / self.cycle
+
+    def __call__(self, x: Array) -> Warp:
+        scale = np.clip(self.scale.evaluate(x), *self.limits)
+        # phase = k t + phi (1 - (1 - t / easing)^3), which must keep rising.
+        easing = _EASING * self.period / scale
+        shift = np.clip(self.shift.evaluate(x) / self.step, -self.period, self.period)
+        zero, rate = np.zeros(len(x)), self.cycle / self.period
+        return Warp(
+            np.column_stack([zero, easing]),
+            np.column_stack([zero, scale * easing + shift]) * rate,
+            np.column_stack([scale + 3 * shift / easing, scale]) * rate,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """Each run's best `scale` k and `shift` phi, in steps, against the reference of `similarity`."""
+
+    runs: Runs
+    similarity: Similarity
+    scale: Array
+    shift: Array
+
+    def fit(self, rows: Array, regression: Regression) -> WarpedCurves:
+        runs, x = self.runs, self.runs.x[rows]
+
+        def expansion(values: Array) -> PCE:
+            fit = regression(runs.inputs, x, values[:, None]).pruned()
+            return PCE(fit.basis, fit.coefficients[:, 0], fit.loo_mse[0], "sparse", Training(x, values))
+
+        scale, shift = self.scale[rows], self.shift[rows] * runs.step
+        # The tail is what gets continued, and the spacing of extrema follows it better than a spectrum does.
+        period = peak_periods(self.similarity.reference[None])[0]
+        period = period if abs(period / self.similarity.period - 1) < 0.2 else self.similarity.period
+        limits = np.array([scale.min() / 2, scale.max() * 2])
+        clock = LinearClock(expansion(scale), expansion(shift), period, runs.step, limits, self.similarity)
+        return fit_warped(runs, rows, clock, regression)
+
+
+def prepare(runs: Runs, reference: Array | None = None, period: str = "spectrum") -> Linear:
+    y, estimate = runs.y[0], PERIOD_ESTIMATES[period]
+    periods = np.concatenate(list(map_blocks(lambda rows: estimate(y[rows]), len(y), block_rows(4 * y.shape[1]))))
+    # A ramp has spectral peaks too: its side lobes.
+    noise = noise_level(y)
+    periods[[len(extrema(run, noise)) < 2 for run in y]] = np.nan
+    if np.isnan(periods).any():
+        raise Unsuitable(f"run {listing(np.flatnonzero(np.isnan(periods)))} does not oscillate")
+    if reference is None:
+        reference = y[_central_run(runs, periods)]
+    own = estimate(reference[None])[0]
+    scale = own / periods
+    if np.isnan(own) or not 1 / _WIDEST_RATIO < scale.min() <= scale.max() < _WIDEST_RATIO:
+        raise Unsuitable("the runs and the reference do not share one oscillation")
+    similarity = Similarity.covering(reference, own, scale.min())
+    parts = map_blocks(lambda rows: align(y[rows], similarity, scale[rows]), len(y), block_rows(y.shape[1]))
+    scale, shift, _ = np.hstack(list(parts))
+    return Linear(runs, similarity, scale, shift)
+
+
+def _central_run(runs: Runs, periods: Array) -> int:
+    """Among the runs of middling period, the one nearest the centre of the design."""
+    middling = np.argsort(np.abs(periods - np.median(periods)))[: len(periods) // 4 + 1]
+    spread = runs.x.std(axis=0)
+    offsets = (runs.x[middling] - runs.x.mean(axis=0)) / np.where(spread > 0, spread, 1)
+    return int(middling[np.argmin(np.sum(offsets**2, axis=1))])

@@ -1,0 +1,36 @@
+"""No warp: a compressed PCE at fixed instants. Right for transients and short spans, wrong for long oscillations."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dynpce.core.checks import Array
+from dynpce.fields.compression import Field, fit_field
+from dynpce.fields.resampling import regrid
+from dynpce.pce.search import Regression
+from dynpce.trajectories.method import Runs
+
+
+@dataclass(frozen=True, eq=False)
+class PlainCurves:
+    """Each channel's field at the `times`."""
+
+    times: Array
+    fields: tuple[Field, ...]
+    order: int
+
+    def __call__(self, x: Array, at: Array) -> list[Array]:
+        curves = [field(x) for field in self.fields]
+        return curves if np.array_equal(at, self.times) else [regrid(c, self.times, at, self.order) for c in curves]
+
+
+@dataclass(frozen=True, eq=False)
+class Plain:
+    runs: Runs
+
+    def fit(self, rows: Array, regression: Regression) -> PlainCurves:
+        runs = self.runs
+        fields = (fit_field(runs.inputs, runs.x[rows], channel[rows], regression) for channel in runs.given)
+        return PlainCurves(runs.times, tuple(fields), runs.order)

@@ -1,0 +1,156 @@
+"""The surrogate that `fit_trajectories` returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dynpce._errors import InputError
+from dynpce.core.blocks import block_rows
+from dynpce.core.checks import Array, as_grid, as_real, require_finite
+from dynpce.core.fitted import Fitted, Training
+from dynpce.core.inputs import Inputs
+from dynpce.core.surrogate import Axis, Model
+from dynpce.pce.expansion import PCE
+from dynpce.trajectories.alignment import align
+from dynpce.trajectories.linear import LinearClock
+from dynpce.trajectories.method import Curves, Runs
+from dynpce.trajectories.periods import spectral_periods
+from dynpce.trajectories.warps import WarpedCurves, aligned_runs
+
+# A time this share of the span beyond its end is on it, but for rounding.
+_ROUNDING = 1e-7
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CurvesAt(Model):
+    """Fitted `curves` at `times` in steps. `channel_shape` is () or (channels,)."""
+
+    inputs: Inputs
+    curves: Curves
+    times: Array
+    channel_shape: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        self._set(shape=(len(self.times), *self.channel_shape), dtype=np.dtype(float))
+
+    @property
+    def block_rows(self) -> int:
+        # Few times still need whole curves, which seldom have fewer than some hundred points.
+        return block_rows(2 * max(len(self.times), 1000))
+
+    def fill(self, x: Array, out: Array) -> None:
+        channels = out.reshape(len(x), len(self.times), -1)
+        for k, values in enumerate(self.curves(x, self.times)):
+            channels[..., k] = values
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trajectories(CurvesAt, Fitted):
+    """A surrogate of time histories, (n, n_t) or (n, n_t, channels).
+
+    Attributes
+    ----------
+    method
+        The name of the method that was used.
+    axis
+        The times, in `axis.values` and as `t`.
+    """
+
+    step: float
+    method: str
+    training: Training
+    axis: Axis = field()
+    channels: tuple[str, ...] | None = None
+
+    @property
+    def t(self) -> Array:
+        return self.axis.values
+
+    def predict(self, x: Any, t: Any = None) -> Array:
+        """The runs at the points `x` (n, d), at the fitted times or at other times `t` within their span."""
+        if t is None:
+            return super().predict(x)
+        at, (start, end) = as_grid(t, "t", increasing=False), self.t[[0, -1]]
+        if max(start - at.min(), at.max() - end) > _ROUNDING * (end - start):
+            raise InputError(
+                f"t runs from {at.min():g} to {at.max():g}, outside the fitted span from {start:g} to {end:g}: "
+                "a surrogate cannot tell what comes later, so fit longer runs"
+            )
+        times, place = np.unique(np.clip((at - start) / self.step, 0, self.times[-1]), return_inverse=True)
+        y = CurvesAt(self.inputs, self.curves, times, self.channel_shape).predict(x)
+        axis = y.ndim - len(self.shape)
+        return y if np.ndim(t) and np.all(np.diff(at) > 0) else y.take(place if np.ndim(t) else 0, axis=axis)
+
+    def aligned(self, x: Any = None, y: Any = None) -> tuple[Array, Array]:
+        """The warped times tau, from 0, and the runs `y` at `x` as functions of them; by default the training runs.
+
+        A run that ends before the last tau is continued.
+        """
+        curves = self._warped()
+        points = self.training.x if x is None else self.inputs.points(x)[0]
+        runs = self._runs(self.training.y if y is None else y)
+        if runs.y.shape[1] != len(points):
+            raise InputError(f"aligned takes a run in y for each of the {len(points)} points in x")
+        return self._in_warped_time(aligned_runs(runs.y, curves.clock(points), curves.clock.cycle))
+
+    def predict_aligned(self, x: Any) -> tuple[Array, Array]:
+        """The warped times tau, and the predictions at `x` as functions of them."""
+        points = self.inputs.points(x)[0]
+        return self._in_warped_time(np.array([field(points) for field in self._warped().fields]))
+
+    @property
+    def scale(self) -> PCE:
+        """For "linear", the PCE of k in tau = k t + phi. Both times count from the start of the runs."""
+        return self._linear().scale
+
+    @property
+    def shift(self) -> PCE:
+        """For "linear", the PCE of phi, in the unit of time."""
+        return self._linear().shift
+
+    @property
+    def period(self) -> float:
+        """For "linear", the reference run's period."""
+        return self._linear().similarity.period * self.step
+
+    def similarity(self, y: Any, scale: Any, shift: Any) -> Array:
+        """For "linear", the correlation with the reference of one run, warped by each k and phi (eq. 5, signed)."""
+        scale, shift = np.broadcast_arrays(as_real(scale, "scale"), as_real(shift, "shift") / self.step)
+        values = self._linear().similarity(self._runs(y).y[0, :1], scale.reshape(1, -1), shift.reshape(1, -1))
+        return values.reshape(scale.shape)
+
+    def align(self, y: Any) -> tuple[Array, Array]:
+        """For "linear", the k and phi (n,) that best align the runs `y` with the reference (eq. 6)."""
+        similarity, runs = self._linear().similarity, self._runs(y).y[0]
+        scale, shift, _ = align(runs, similarity, np.nan_to_num(similarity.period / spectral_periods(runs), nan=1))
+        return scale, shift * self.step
+
+    def _runs(self, y: Any) -> Runs:
+        y = as_real(y, "y")
+        y = y[None] if y.shape == self.shape else y
+        if y.shape[1:] != self.shape:
+            raise InputError(f"y must hold runs of shape {self.shape}, but has shape {y.shape}")
+        require_finite(y, "y")
+        return Runs.of(self.inputs, self.training.x, y, self.t)
+
+    def _in_warped_time(self, channels: Array) -> tuple[Array, Array]:
+        tau = np.arange(channels.shape[2]) * self._warped().clock.phase_step
+        return tau, np.moveaxis(channels, 0, -1).reshape(*channels.shape[1:], *self.channel_shape)
+
+    def _warped(self) -> WarpedCurves:
+        if not isinstance(self.curves, WarpedCurves):
+            raise MissingPart(f'method "{self.method}" does not warp time, so it has no aligned runs')
+        return self.curves
+
+    def _linear(self) -> LinearClock:
+        clock = getattr(self.curves, "clock", None)
+        if not isinstance(clock, LinearClock):
+            raise MissingPart(f'only method "linear" has k and phi, and this surrogate is "{self.method}"')
+        return clock
+
+
+class MissingPart(InputError, AttributeError):
+    """What was asked for belongs to another method."""

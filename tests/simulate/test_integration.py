@@ -1,0 +1,129 @@
+import functools
+import math
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from scipy.integrate import solve_ivp
+
+import dynpce as dp
+from dynpce._kernels import launch
+
+GAIN = 1.0
+T, OMEGA = np.linspace(0, 5, 11), np.linspace(1, 3, 37)[:, None]
+
+
+def oscillator(t, state, params):
+    return state[1], -(params[0] ** 2) * state[0]
+
+
+def test_order_is_four():
+    errors = [
+        np.abs(dp.integrate(oscillator, (1, 0), OMEGA, T, states=0, substeps=s) - np.cos(OMEGA * T)).max()
+        for s in (16, 32)
+    ]
+    assert errors[0] / errors[1] == pytest.approx(16, rel=0.05)
+
+
+def test_one_step_is_the_taylor_polynomial():
+    y = dp.integrate(lambda t, y, p: p[0] * y[0], 1, [0.7], [0, 1], substeps=1)
+    assert y[1, 0] == pytest.approx(sum(0.7**k / math.factorial(k) for k in range(5)), rel=1e-14)
+
+
+def test_a_coarse_uneven_grid_is_still_accurate():
+    t = np.array([2.0, 2.1, 30, 90])
+    y = dp.integrate(oscillator, np.c_[OMEGA, 0 * OMEGA], OMEGA, t, states=[1, 0])
+    np.testing.assert_allclose(y[..., 1], OMEGA * np.cos(OMEGA * (t - 2)), atol=1e-6)
+    np.testing.assert_allclose(y[..., 0], -(OMEGA**2) * np.sin(OMEGA * (t - 2)), atol=2e-6)
+
+
+def test_a_forced_nonlinear_system_against_scipy():
+    def spring(x):
+        return x + 0.3 * x**3 if x > 0 else x
+
+    def rhs(t, state, params):
+        x, v = state
+        return [v, params[0] * math.sin(2 * t) - 0.1 * v - spring(x)]
+
+    expected = solve_ivp(rhs, (0, 5), (0, 0), t_eval=T, args=([1.5],), rtol=1e-11, atol=1e-12).y.T
+    np.testing.assert_allclose(dp.integrate(rhs, (0, 0), [[1.0], [1.5]], T)[1], expected, atol=1e-7)
+
+
+def test_array_arithmetic_on_the_state():
+    def rhs(t, state, params):
+        return params[0] * (np.array([[0.0, 1.0], [-1.0, 0.0]]) @ state)
+
+    np.testing.assert_allclose(dp.integrate(rhs, (1, 0), OMEGA, T, states=0), np.cos(OMEGA * T), atol=1e-7)
+
+
+def test_what_numba_cannot_compile_still_runs():
+    with pytest.warns(dp.DynpceWarning, match="cannot compile"):
+        y = dp.integrate(functools.partial(oscillator), (1, 0), OMEGA, T, states=0)
+    np.testing.assert_allclose(y, np.cos(OMEGA * T), atol=1e-7)
+
+
+def test_a_changed_global_is_noticed(monkeypatch):
+    def rhs(t, state, params):
+        return (GAIN,)
+
+    assert dp.integrate(rhs, 0, [], T)[-1, 0] == pytest.approx(5)
+    monkeypatch.setitem(globals(), "GAIN", 2.0)
+    assert dp.integrate(rhs, 0, [], T)[-1, 0] == pytest.approx(10)
+
+
+def blow_up(t, state, params):
+    return (params[0] * state[0] ** 2,)
+
+
+@pytest.mark.parametrize("substeps", [None, 10])
+def test_a_diverging_run_is_named(substeps):
+    with pytest.raises(dp.InputError, match="run 2 diverged"):
+        dp.integrate(blow_up, 1, [[-1], [0.1], [1], [0]], T, substeps=substeps)
+
+
+def test_a_stiff_run_is_not_taken_for_divergent():
+    y = dp.integrate(blow_up, 1, [[-3000.0], [-1]], T, states=0)
+    np.testing.assert_allclose(y, 1 / (1 + np.array([[3000], [1]]) * T), atol=1e-7)
+
+
+def test_chaos_is_refused():
+    def lorenz(t, state, params):
+        x, y, z = state
+        return 10 * (y - x), x * (params[0] - z) - y, x * y - 8 / 3 * z
+
+    with pytest.raises(dp.InputError, match="chaotic"):
+        dp.integrate(lorenz, (1, 1, 1), [28], np.linspace(0, 100, 50))
+
+
+def large_ensemble():
+    return dp.integrate(oscillator, (1, 0), np.full((4201, 1), 2.0), np.linspace(0, 5, 1001), states=0, substeps=1)
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+def test_parallel_driver_from_threads_and_after_fork(monkeypatch):
+    monkeypatch.setattr(launch, "_DRIVEN_WORK", 0)
+    with dp.threads(2):
+        with ThreadPoolExecutor(3) as threads:
+            results = [future.result() for future in [threads.submit(large_ensemble) for _ in range(3)]]
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            results.append(pool.apply_async(large_ensemble).get(60))
+    for y in results:
+        assert np.abs(y - np.cos(2 * np.linspace(0, 5, 1001))).max() < 1e-8
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"t": [0, 2, 1]}, "strictly increasing"),
+        ({"y0": (1, 0, 0)}, "each of the 3 states"),
+        ({"y0": np.zeros((5, 2))}, "5 rows"),
+        ({"x": [[np.nan]]}, "NaN"),
+        ({"x": np.zeros((3, 0))}, "0 parameters"),
+        ({"states": 2}, "out of range"),
+        ({"substeps": 0}, "substeps"),
+    ],
+)
+def test_faults(change, cause):
+    with pytest.raises(dp.InputError, match=cause):
+        dp.integrate(oscillator, **({"y0": (1, 0), "x": OMEGA, "t": T} | change))
