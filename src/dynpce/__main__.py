@@ -1,0 +1,5 @@
+import sys
+
+from dynpce.cli import main
+
+sys.exit(main())

@@ -1,0 +1,36 @@
+"""Errors and modes along pulsation."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from dynpce.frequency.modes import Modes
+from dynpce.frequency.system import pulsations
+from dynpce.plot._axes import TRUTH, abscissa, axes, legend, literal, one_channel
+
+
+def mse_curves(
+    omega: Any, estimates: Mapping[str, Any], *, reference: Any = None, channel: int = 0, ax: Axes | None = None
+) -> Axes:
+    """Labelled mean squared errors (n_omega[, dofs]) in dB, with the true one as `reference`."""
+    at, xlabel = abscissa(pulsations(omega), np.size(omega))
+    ax = axes(ax, xlabel, "10 log10 MSE (dB)")
+    with np.errstate(divide="ignore"):
+        if reference is not None:
+            ax.plot(at, 10 * np.log10(one_channel(reference, 1, channel)), color=TRUTH, linewidth=2, label="reference")
+        for k, (label, mse) in enumerate(estimates.items()):
+            level = 10 * np.log10(one_channel(mse, 1, channel))
+            ax.plot(at, level, color=f"C{(3, 9, 2, 1, 4)[k % 5]}", linewidth=1, label=literal(label))
+    return legend(ax)
+
+
+def natural_frequencies(modes: Modes, *, ax: Axes | None = None) -> Axes:
+    """The distribution of each natural pulsation, from ``system.modes(x)``."""
+    ax = axes(ax, "natural pulsation (rad/s)", "probability density (s/rad)")
+    for j, omega in enumerate(np.atleast_2d(modes.omega).T, 1):
+        ax.hist(omega, bins=60, density=True, alpha=0.8, label=f"mode {j}")
+    return legend(ax)

@@ -1,0 +1,33 @@
+"""How a time warp aligns runs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from dynpce.core.surrogate import Axis
+from dynpce.plot._axes import axes, legend
+from dynpce.plot.curves import runs
+from dynpce.trajectories.surrogate import Trajectories
+
+
+def aligned_runs(
+    surrogate: Trajectories, *, count: int = 20, channel: int = 0, ylabel: str = "response", ax: Axes | None = None
+) -> Axes:
+    """The first `count` training runs in warped time."""
+    tau, y = surrogate.aligned(surrogate.training.x[:count], surrogate.training.y[:count])
+    return runs(Axis("tau", surrogate.axis.unit, tau), y, count=count, channel=channel, ylabel=ylabel, ax=ax)
+
+
+def similarity(surrogate: Trajectories, y: Any, *, ax: Axes | None = None) -> Axes:
+    """One run's correlation with the reference over k and phi, and its maximum, for the "linear" method."""
+    (best_scale,), (best_shift,) = surrogate.align(y)
+    scale, shift = best_scale * np.linspace(0.6, 1.4, 161), surrogate.period * np.linspace(-1, 1, 81)
+    ax = axes(ax, "scale k", f"shift φ ({surrogate.axis.unit})")
+    values = surrogate.similarity(y, scale, shift[:, None])
+    filled = ax.contourf(scale, shift, values, np.linspace(-1, 1, 21), cmap="RdBu_r")
+    ax.figure.colorbar(filled, ax=ax, label="similarity g(k, φ)", ticks=[-1, -0.5, 0, 0.5, 1])
+    ax.plot(best_scale, best_shift, "o", color="gold", markeredgecolor="black", label="found")
+    return legend(ax)
