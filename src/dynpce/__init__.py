@@ -7,3 +7,5 @@ import lazy_loader
 
 __version__ = "0.1.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+# It needs an optional package, so a star import leaves it out.
+__all__.remove("sklearn")

@@ -1,9 +1,11 @@
 from . import plot as plot
 from . import problems as problems
+from . import sklearn as sklearn
 from ._errors import DynpceWarning as DynpceWarning
 from ._errors import InputError as InputError
 from .analysis.derived import derive as derive
 from .analysis.propagation import propagate as propagate
+from .analysis.sobol import sobol_indices as sobol_indices
 from .analysis.validation import validate as validate
 from .core.distributions import gumbel as gumbel
 from .core.distributions import lognormal as lognormal

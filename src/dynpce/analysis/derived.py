@@ -63,16 +63,13 @@ class Derived(Fitted):
         if runs is None:
             return None
         held_out = None if runs.held_out is None else self._apply(runs.held_out.copy())
-        return Training(runs.x, self._apply(runs.y.copy()), held_out, float(np.max(runs.error_scale)))
+        scales = float(np.mean(runs.error_scale)), float(np.mean(runs.interval_scale))
+        return Training(runs.x, self._apply(runs.y.copy()), held_out, *scales)
 
     @cached_property
     def _weights(self) -> Array:
-        """Each point's share of the axis: the trapezoidal rule on an uneven grid, else equal shares."""
         axis, count = self.source.axis, self.source.shape[0] if self.source.shape else 1
-        steps = np.abs(np.diff(axis.values)) if axis is not None else np.empty(0)
-        if not len(steps) or np.allclose(steps, steps[0], rtol=1e-3, atol=0):
-            return np.full(count, 1 / count)
-        return (np.append(steps, 0) + np.append(0, steps)) / (2 * steps.sum())
+        return np.full(count, 1 / count) if axis is None else axis.weights
 
     def _apply(self, y: Array) -> Array:
         if isinstance(self.quantity, str):

@@ -10,7 +10,7 @@ import numpy as np
 from dynpce.core.checks import Array, read_only, real_columns, sum_parts
 
 # An output whose spread is under this share of its size varies by round-off alone.
-_ROUND_OFF = 8 * np.finfo(float).eps
+ROUND_OFF = 8 * np.finfo(float).eps
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Accuracy:
 
 
 def is_constant(mean: Array, variance: Array) -> Array:
-    return np.sqrt(variance) <= _ROUND_OFF * np.abs(mean)
+    return np.sqrt(variance) <= ROUND_OFF * np.abs(mean)
 
 
 def centre(y: Array) -> tuple[Array, Array]:

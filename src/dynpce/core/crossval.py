@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
 from dynpce._errors import InputError
-from dynpce._threads import parallel_map
+from dynpce._threads import blas_threads, parallel_map
 from dynpce.core.checks import Array, Seed, as_count, as_rng
+from dynpce.core.progress import Progress, track
 
 Result = TypeVar("Result")
 
@@ -41,8 +43,18 @@ def make_folds(x: Array, folds: Any, rng: Seed) -> list[Fold]:
     return [Fold(np.flatnonzero(part != k), np.flatnonzero(part == k)) for k in range(min(count, distinct))]
 
 
-def held_out_predictions(predict: Callable[[Fold], Array], folds: list[Fold], out: Array) -> Iterator[Fold]:
-    """Fill `out` with each fold's `predict(fold)`, its prediction of its test rows, and yield the folds as they end."""
-    for fold, values in zip(folds, parallel_map(predict, folds), strict=True):
-        out[fold.test] = values
-        yield fold
+def cross_validate(
+    fit_all: Callable[[], Result], predict: Callable[[Fold], Array], folds: list[Fold], y: Array, progress: Progress
+) -> tuple[Result, Array | None]:
+    """The fit to all the runs, and each run as predicted by a fit to the other folds; None without folds.
+
+    `predict(fold)` fits the fold's training rows and predicts its test rows. The fits share the threads.
+    """
+    tasks: list[Callable[[], Any]] = [fit_all, *(functools.partial(predict, fold) for fold in folds)]
+    # BLAS's own threads only slow the small matrices of a fit.
+    with blas_threads(1):
+        results = track(parallel_map(lambda task: task(), tasks), len(tasks), "fitting", progress)
+        fit, held_out = next(results), np.empty_like(y) if folds else y[:0]
+        for fold, values in zip(folds, results, strict=True):
+            held_out[fold.test] = values
+    return fit, held_out if folds else None

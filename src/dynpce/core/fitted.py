@@ -11,8 +11,17 @@ import numpy as np
 from scipy import special
 
 from dynpce._errors import InputError, warn
-from dynpce.core.accuracy import Accuracy, sum_of_squares
-from dynpce.core.checks import Array, as_numbers, as_probability, from_columns, listing, read_only, real_columns
+from dynpce.core.accuracy import ROUND_OFF, Accuracy, sum_of_squares
+from dynpce.core.checks import (
+    Array,
+    as_numbers,
+    as_probability,
+    from_columns,
+    listing,
+    read_only,
+    real_columns,
+    sum_parts,
+)
 from dynpce.core.inputs import Inputs
 from dynpce.core.surrogate import Model
 
@@ -30,14 +39,16 @@ class Training:
         The points (n, d) and their outputs (n, *shape).
     held_out
         Each run as predicted by a fit that had not seen it; None without cross-validation.
-    error_scale
-        The full fit's squared error over that of the folds, which had fewer runs: at most 1, one or per output.
+    error_scale, interval_scale
+        The full fit's mean and typical squared error, over those of the held-out predictions, which had fewer runs.
+        Each is one number, or one for each of the real columns of `y`.
     """
 
     x: Array
     y: Array
     held_out: Array | None = None
     error_scale: Any = 1.0
+    interval_scale: Any = 1.0
 
     def __post_init__(self) -> None:
         for array in (self.x, self.y, self.held_out):
@@ -55,7 +66,8 @@ class Fitted(Model):
         runs = self.training
         if runs is None or runs.held_out is None:
             return None
-        return Accuracy.of(sum_of_squares(runs.held_out - runs.y) * (runs.error_scale / len(runs.y)), runs.y)
+        squares = sum_of_squares(real_columns(runs.held_out - runs.y)) * (runs.error_scale / len(runs.y))
+        return Accuracy.of(sum_parts(squares, self.shape), runs.y)
 
     @property
     def cv_mse(self) -> Array | None:
@@ -92,8 +104,9 @@ class Fitted(Model):
         rank = min(n, math.ceil((n + 1) * level))
         # Too few runs for the level: go on from the largest residual as Student's t would.
         reach = max(1.0, special.stdtrit(n, (1 + level) / 2) / special.ndtri((1 + n / (n + 1)) / 2)) if rank == n else 1
-        width = from_columns(np.partition(sizes, rank - 1, axis=0)[rank - 1 : rank], self.shape, self.dtype)[0]
-        width = width * reach * np.sqrt(runs.error_scale)
+        widths = np.partition(sizes, rank - 1, axis=0)[rank - 1] * reach * np.sqrt(runs.interval_scale)
+        widths += ROUND_OFF * np.abs(real_columns(runs.y)).max(axis=0)
+        width = from_columns(widths[None], self.shape, self.dtype)[0]
         centre = self.predict(x)
         return centre - width, centre + width
 

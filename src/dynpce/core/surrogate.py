@@ -40,6 +40,15 @@ class Axis:
     unit: str
     values: Array
 
+    @property
+    def weights(self) -> Array:
+        """Each value's share of the axis: equal on a uniform grid, and by the trapezoidal rule on an uneven one."""
+        order = np.argsort(self.values)
+        steps, weights = np.diff(self.values[order]), np.ones(len(order))
+        if len(steps) and not np.allclose(steps, steps[0], rtol=1e-3, atol=0):
+            weights[order] = np.append(steps, 0) + np.append(0, steps)
+        return weights / weights.sum()
+
     def require_equal(self, values: Array) -> None:
         """Refuse a grid, passed beside a surrogate, that is not the surrogate's own."""
         own = self.values

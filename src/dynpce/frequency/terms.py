@@ -202,8 +202,7 @@ def as_operator(value: Any, inputs: Inputs, name: str) -> Operator:
     if name == "load" and isinstance(value, list) and all(isinstance(part, list) and len(part) == 1 for part in value):
         value = np.ravel(value)  # a column, typed as nested lists
     is_list = isinstance(value, list | tuple) and any(
-        isinstance(part, Term) or sparse.issparse(part) or (np.ndim(part) >= rank and np.size(part) > 1)
-        for part in value
+        isinstance(part, Term) or sparse.issparse(part) or np.ndim(part) >= rank for part in value
     )
     return Affine(value if is_list else [value], inputs, name)
 

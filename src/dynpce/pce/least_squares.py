@@ -18,7 +18,8 @@ def require_enough_runs(runs: int, terms: int) -> None:
     if terms > runs:
         raise TooFewRunsError(
             f'method "ols" needs at least as many runs as terms, but there are {terms:,} terms and {runs:,} runs: '
-            'lower the degree, add runs, or use method="auto" or "lars"'
+            'lower the degree, add runs, or use method="auto" or "lars"',
+            runs,
         )
 
 
@@ -36,7 +37,8 @@ def solve(design: Array, y: Array) -> tuple[Array, Array, float]:
     if singular or not np.sqrt(trace * np.sum(r**2)) < _WORST_CONDITION * terms:
         raise TooFewRunsError(
             f"the {n:,} runs cannot tell the {terms:,} terms apart (the design matrix is rank-deficient): points "
-            "repeat, or an input takes too few values. Lower the degree, or spread the runs"
+            "repeat, or an input takes too few values. Lower the degree, or spread the runs",
+            n,
         )
     projection = q.T @ y
     freedom = 1 - np.einsum("ij,ij->i", q, q)

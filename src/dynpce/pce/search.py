@@ -33,8 +33,17 @@ class Solution:
     coefficients: Array
     loo_mse: Array
 
-    @classmethod
-    def join(cls, inputs: Inputs, parts: Sequence[Solution]) -> Solution:
+    @property
+    def expected_mse(self) -> Array:
+        """The squared error that the solver itself expects, on average over the inputs. Only its ratios are used."""
+        return self.loo_mse
+
+    def expected_mse_at(self, x: Array) -> Array:
+        """The same at each of the points, (n, outputs)."""
+        return np.tile(self.expected_mse, (len(x), 1))
+
+    @staticmethod
+    def join(inputs: Inputs, parts: Sequence[Solution]) -> Solution:
         """The outputs of all the parts side by side, on the union of their terms."""
         place = {bytes(np.zeros(len(inputs), np.intc)): 0}
         rows = [[place.setdefault(bytes(index), len(place)) for index in part.basis.indices] for part in parts]
@@ -44,7 +53,7 @@ class Solution:
             start += len(part.loo_mse)
         indices = np.frombuffer(b"".join(place), np.intc).reshape(len(place), -1)
         loo_mse = np.concatenate([np.empty(0), *(part.loo_mse for part in parts)])
-        return cls(Basis.from_indices(inputs, indices), coefficients, loo_mse)
+        return Solution(Basis.from_indices(inputs, indices), coefficients, loo_mse)
 
     def predict(self, x: Array) -> Array:
         return PCE(self.basis, self.coefficients).evaluate(x)
@@ -66,7 +75,11 @@ Solver = Callable[[Array, Array], tuple[Array, Array, Array]]
 
 
 class TooFewRunsError(InputError):
-    """The runs cannot determine this many terms."""
+    """So many `runs` cannot determine the terms."""
+
+    def __init__(self, message: str, runs: int = 0) -> None:
+        super().__init__(message)
+        self.runs = runs
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Pictures. Each function draws on the Matplotlib axes `ax`, or on new ones, and returns them."""
 
 from dynpce.plot.curves import band, comparison, error_curve, parity, runs
+from dynpce.plot.sensitivity import distribution, exceedance, gradient, held_out, sobol_bars, sobol_curves
 from dynpce.plot.spectra import mse_curves, natural_frequencies
 from dynpce.plot.warping import aligned_runs, similarity
 
@@ -8,10 +9,16 @@ __all__ = [
     "aligned_runs",
     "band",
     "comparison",
+    "distribution",
     "error_curve",
+    "exceedance",
+    "gradient",
+    "held_out",
     "mse_curves",
     "natural_frequencies",
     "parity",
     "runs",
     "similarity",
+    "sobol_bars",
+    "sobol_curves",
 ]

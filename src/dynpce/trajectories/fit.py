@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from dynpce._errors import InputError
-from dynpce._threads import blas_threads
 from dynpce.core.checks import Array, Seed, as_choice, as_grid, as_indices, as_real, require_finite
-from dynpce.core.crossval import Fold, held_out_predictions, make_folds
+from dynpce.core.crossval import Fold, cross_validate, make_folds
 from dynpce.core.fitted import Training, check_runs
 from dynpce.core.inputs import Inputs, as_inputs
-from dynpce.core.progress import Progress, track
+from dynpce.core.progress import Progress
 from dynpce.core.surrogate import Axis
 from dynpce.pce import sparse
 from dynpce.pce.search import DegreeSearch
@@ -54,11 +53,9 @@ def fit_trajectories(
     def predict(fold: Fold) -> Array:
         return CurvesAt(inputs, prepared.fit(fold.train, regression), runs.times, y.shape[2:]).evaluate(x[fold.test])
 
-    parts, held_out = make_folds(x, folds, rng), np.empty_like(y)
-    with blas_threads(1):
-        curves = prepared.fit(np.arange(len(x)), regression)
-        list(track(held_out_predictions(predict, parts, held_out), len(parts), "cross-validating", progress))
-    training = Training(x, y, held_out if parts else None)
+    parts = make_folds(x, folds, rng)
+    curves, held_out = cross_validate(lambda: prepared.fit(np.arange(len(x)), regression), predict, parts, y, progress)
+    training = Training(x, y, held_out)
     return Trajectories(inputs, curves, runs.times, y.shape[2:], runs.step, method, training, Axis("t", "s", t))
 
 

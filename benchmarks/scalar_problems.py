@@ -1,0 +1,70 @@
+"""Scalar test functions from the `uqtestfuns` package: name -> (inputs, function, number of runs)."""
+
+import numpy as np
+import uqtestfuns
+from scipy import stats
+
+import dynpce as dp
+
+
+def law(marginal):
+    p = marginal.parameters
+    match marginal.distribution:
+        case "uniform":
+            return dp.uniform(low=p[0], high=p[1])
+        case "normal":
+            return dp.normal(mean=p[0], std=p[1])
+        case "lognormal":
+            return stats.lognorm(p[1], scale=np.exp(p[0]))
+        case "gumbel":
+            return stats.gumbel_r(*p)
+        case "triangular":
+            return stats.triang((p[2] - p[0]) / (p[1] - p[0]), p[0], p[1] - p[0])
+        case "trunc-normal":
+            return stats.truncnorm((p[2] - p[0]) / p[1], (p[3] - p[0]) / p[1], p[0], p[1])
+    raise ValueError(marginal.distribution)
+
+
+def problem(name, runs, **options):
+    function = getattr(uqtestfuns, name)(**options)
+    marginals = function.prob_input.marginals
+    inputs = dp.Inputs({f"x{j}": law(marginal) for j, marginal in enumerate(marginals)})
+    bounds = np.array([(marginal.lower, marginal.upper) for marginal in marginals]).T
+    return inputs, lambda x: function(np.clip(x, *bounds)), runs
+
+
+def tuned():
+    """Those that the solver's constants were chosen on."""
+    return {
+        "borehole, 60": problem("Borehole", 60, input_id="Morris1993"),
+        "borehole, 200": problem("Borehole", 200, input_id="Morris1993"),
+        "wing weight, 100": problem("WingWeight", 100),
+        "OTL circuit, 100": problem("OTLCircuit", 100),
+        "piston, 200": problem("Piston", 200),
+        "Sobol-g, 200": problem("SobolG", 200, input_dimension=8),
+        "Morris, 400": (dp.Inputs({f"x{j}": dp.uniform(low=0, high=1) for j in range(20)}), morris, 400),
+    }
+
+
+def untuned():
+    names = {
+        "Sulfur": 200,
+        "UndampedOscillator": 100,
+        "DampedOscillator": 200,
+        "RobotArm": 200,
+        "Franke1": 100,
+        "Welch20D": 200,
+    }
+    names |= {"Friedman10D": 150, "CantileverBeam2D": 60, "SolarCell": 100, "Alemazkoor20D": 200, "LimNonPoly": 50}
+    return {f"{name}, {runs}": problem(name, runs) for name, runs in names.items()}
+
+
+def morris(x):
+    """Morris (1991), with the alternating small coefficients of Blatman & Sudret (2010)."""
+    w = 2 * x - 1
+    w[:, [2, 4, 6]] = 2 * (1.1 * x[:, [2, 4, 6]] / (x[:, [2, 4, 6]] + 0.1) - 0.5)
+    signs = (-1.0) ** np.arange(1, 21)
+    first, second = np.where(np.arange(20) < 10, 20, signs), np.outer(signs, signs)
+    second[:6, :6] = -15
+    triples = sum(w[:, i] * w[:, j] * w[:, k] for i in range(5) for j in range(i) for k in range(j))
+    return w @ first + np.sum(w @ np.triu(second, 1) * w, axis=1) - 10 * triples + 5 * w[:, :4].prod(axis=1)

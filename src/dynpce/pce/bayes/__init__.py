@@ -1,0 +1,1 @@
+"""The default solver: Bayesian ridge regression with a learned, structured prior."""

@@ -1,0 +1,62 @@
+"""`dp.fit_pce` as a scikit-learn estimator. Needs the `sklearn` extra."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from dynpce.core.checks import Array
+from dynpce.core.inputs import Inputs
+from dynpce.pce.fit import fit_pce
+
+
+class PCERegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """A polynomial chaos expansion of real outputs.
+
+    Parameters
+    ----------
+    inputs
+        The features' distributions. By default they are taken from the training samples.
+    method, degree, q_norm, max_interaction, folds
+        As in `dp.fit_pce`.
+
+    Attributes
+    ----------
+    pce_
+        The fitted expansion, with its errors, intervals and moments.
+    """
+
+    def __init__(
+        self,
+        inputs: Inputs | None = None,
+        *,
+        method: str = "auto",
+        degree: int | Iterable[int] | None = None,
+        q_norm: float = 1.0,
+        max_interaction: int | None = None,
+        folds: int | None = None,
+    ) -> None:
+        self.inputs = inputs
+        self.method = method
+        self.degree = degree
+        self.q_norm = q_norm
+        self.max_interaction = max_interaction
+        self.folds = folds
+
+    def fit(self, X: Any, y: Any) -> Self:
+        x, y = validate_data(self, X, y, multi_output=True, y_numeric=True, ensure_min_samples=2)
+        options = self.get_params(deep=False)
+        inputs = options.pop("inputs") or Inputs.from_samples(x, getattr(self, "feature_names_in_", None))
+        self.pce_ = fit_pce(inputs, self._named(x), y, **options)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return self.pce_.predict(self._named(validate_data(self, X, reset=False)))
+
+    def _named(self, x: Array) -> Any:
+        """A data frame's columns go by name, here too."""
+        return dict(zip(self.feature_names_in_, x.T, strict=True)) if hasattr(self, "feature_names_in_") else x
