@@ -28,7 +28,8 @@ def study(problems):
     gains, fits = [], []
     for name, (inputs, function, runs) in problems.items():
         x_test = inputs.sample(20_000, "random", rng=0)
-        results = [one_design(inputs, function, runs, seed, x_test, function(x_test)) for seed in SEEDS]
+        y_test = function(x_test)
+        results = [one_design(inputs, function, runs, seed, x_test, y_test) for seed in SEEDS]
         error, lars, omp, seconds = np.median(results, axis=0)[:4]
         gains.append(min(lars, omp) / error)
         fits += results

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import linalg
@@ -13,10 +14,17 @@ from dynpce.core.inputs import Inputs
 from dynpce.pce.expansion import PCE
 from dynpce.pce.search import Regression, Solution
 
+if TYPE_CHECKING:
+    from dynpce.fields.kriging import Kriging
+
 # Curves are compressed in this many stretches, so that a rough tail does not spoil a smooth head.
 _BLOCKS, _SHORTEST_BLOCK = 8, 32
 # Components are added in rounds, until what is left out is under this share of the error of what is kept.
 _ROUNDS, _LEFT_OUT = (3, 3, 4, 6, 8, 16, 24), 0.05
+# A stretch also stops once a round leaves this share of its components' variance unexplained: the rest is noise.
+_UNEXPLAINED = 0.8
+# A Gaussian process takes up to so many components at once.
+_ROUGH_COMPONENTS = 100
 # The Gram matrix resolves variances down to this share of the largest.
 _RESOLUTION = 1e-15
 
@@ -27,7 +35,7 @@ class Field:
 
     mean: Array
     components: tuple[Array, ...]
-    scores: PCE
+    scores: PCE | Kriging
 
     def __call__(self, x: Array) -> Array:
         scores, out = self.scores.evaluate(x), np.empty((len(x), len(self.mean)))
@@ -60,12 +68,15 @@ def principal_components(y: Array, most: int) -> tuple[Array, Array]:
     return scores[:, :kept], left_out[: kept + 1]
 
 
-def fit_field(inputs: Inputs, x: Array, y: Array, regression: Regression) -> Field:
-    """Fit curves `y` (n, length), with as many components as the regression can make use of."""
+def fit_field(inputs: Inputs, x: Array, y: Array, regression: Regression, cuts: Any = None) -> Field:
+    """Fit curves `y` (n, length), with as many components as the regression can make use of.
+
+    `cuts` are the columns at which new stretches begin.
+    """
     y, mean = centre(y)
-    blocks = np.array_split(y, max(1, min(_BLOCKS, y.shape[1] // _SHORTEST_BLOCK)), axis=1)
-    scores, left_out = zip(*(principal_components(block, sum(_ROUNDS)) for block in blocks), strict=True)
-    ranks, errors = np.zeros(len(blocks), int), np.zeros(len(blocks))
+    stretches = np.array_split(y, max(1, min(_BLOCKS, y.shape[1] // _SHORTEST_BLOCK)) if cuts is None else cuts, axis=1)
+    scores, left_out = zip(*(principal_components(block, sum(_ROUNDS)) for block in stretches), strict=True)
+    ranks, errors = np.zeros(len(stretches), int), np.zeros(len(stretches))
     solutions: list[Solution] = []
     owners: list[int] = []
     for count in _ROUNDS:
@@ -79,10 +90,24 @@ def fit_field(inputs: Inputs, x: Array, y: Array, regression: Regression) -> Fie
         solutions.append(regression(inputs, x, np.hstack(list(wanted.values()))))
         np.add.at(errors, owner, solutions[-1].loo_mse)
         np.add.at(ranks, owner, 1)
+        for b, columns in wanted.items():
+            if solutions[-1].loo_mse[np.equal(owner, b)].sum() > _UNEXPLAINED * np.sum(columns**2) / len(y):
+                left_out[b][:] = 0
         owners += owner
 
     joined = Solution.join(inputs, solutions).pruned()
     # Least squares on the scores keeps a constant instant exactly constant.
-    components = (np.linalg.pinv(s[:, :rank], 0) @ block for s, rank, block in zip(scores, ranks, blocks, strict=True))
+    components = (
+        np.linalg.pinv(s[:, :rank], 0) @ block for s, rank, block in zip(scores, ranks, stretches, strict=True)
+    )
     order = np.argsort(owners, kind="stable")
     return Field(mean, tuple(components), PCE(joined.basis, np.ascontiguousarray(joined.coefficients[:, order])))
+
+
+def fit_rough_field(inputs: Inputs, x: Array, y: Array) -> Field:
+    """Fit curves with a Gaussian process in place of polynomials."""
+    from dynpce.fields.kriging import fit_kriging
+
+    y, mean = centre(y)
+    scores = principal_components(y, _ROUGH_COMPONENTS)[0]
+    return Field(mean, (np.linalg.pinv(scores, 0) @ y,), fit_kriging(inputs, x, scores))

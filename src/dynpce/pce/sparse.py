@@ -21,13 +21,13 @@ def lars(design: Array, y: Array) -> tuple[Array, Array, Array]:
     return _follow_paths(design, y, lars=True)
 
 
-def omp(design: Array, y: Array) -> tuple[Array, Array, Array]:
+def omp(design: Array, y: Array, most: int | None = None) -> tuple[Array, Array, Array]:
     """Orthogonal matching pursuit: the next term is the one most correlated with the least-squares residual."""
-    return _follow_paths(design, y, lars=False)
+    return _follow_paths(design, y, lars=False, most=most)
 
 
-def _follow_paths(design: Array, y: Array, *, lars: bool) -> tuple[Array, Array, Array]:
-    """Overwrites `design`."""
+def _follow_paths(design: Array, y: Array, *, lars: bool, most: int | None = None) -> tuple[Array, Array, Array]:
+    """With at most `most` terms beside the constant. Overwrites `design`."""
     (n, terms), outputs = design.shape, y.shape[1]
     if terms == 1 or n < 3:
         loo_mse = np.mean(y**2, axis=0) * (n / max(n - 1, 1)) ** 2
@@ -42,7 +42,7 @@ def _follow_paths(design: Array, y: Array, *, lars: bool) -> tuple[Array, Array,
     lengths *= usable
     columns *= inverse_lengths[:, None]
     gram = columns @ columns.T if terms <= min(_TERMS_PER_OUTPUT * outputs, _LARGEST_GRAM) else None
-    most = min(terms - 1, n - 2)
+    steps = min(terms - 1, n - 2, most or n)
 
     coefficients, errors = np.zeros((outputs, terms)), np.empty((outputs, 2))
 
@@ -51,10 +51,10 @@ def _follow_paths(design: Array, y: Array, *, lars: bool) -> tuple[Array, Array,
         sizes = np.sqrt(np.einsum("ij,ij->i", targets, targets))[:, None]
         targets /= np.where(sizes > 0, sizes, 1)
         found = np.zeros((len(targets), terms - 1))
-        Path(columns, means, lengths, gram, lars, most).fit(targets, targets @ columns.T, found, errors[block])
+        Path(columns, means, lengths, gram, lars, steps).fit(targets, targets @ columns.T, found, errors[block])
         found *= sizes * inverse_lengths
         coefficients[block, 0], coefficients[block, 1:] = -found @ means, found
         errors[block] *= sizes**2
 
-    for_blocks(follow, outputs, max(1, int(_TASK / (most * (most + 1) * (n + terms)))))
+    for_blocks(follow, outputs, max(1, int(_TASK / (steps * (steps + 1) * (n + terms)))))
     return coefficients.T, errors[:, 0], errors[:, 1]

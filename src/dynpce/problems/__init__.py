@@ -1,6 +1,36 @@
 """Ready-made problems. Each has `inputs`, and called on points it gives the response."""
 
-from dynpce.problems.oscillators import Oscillator, duffing
+from dynpce.problems.oscillators import (
+    Oscillator,
+    bouc_wen,
+    chain,
+    decay,
+    duffing,
+    lotka_volterra,
+    noisy_duffing,
+    nonlinear_chain,
+    oregonator,
+    phase,
+    rigid_body,
+    van_der_pol,
+    wide_duffing,
+)
 from dynpce.problems.structures import Structure, three_mass
 
-__all__ = ["Oscillator", "Structure", "duffing", "three_mass"]
+__all__ = [
+    "Oscillator",
+    "Structure",
+    "bouc_wen",
+    "chain",
+    "decay",
+    "duffing",
+    "lotka_volterra",
+    "noisy_duffing",
+    "nonlinear_chain",
+    "oregonator",
+    "phase",
+    "rigid_body",
+    "three_mass",
+    "van_der_pol",
+    "wide_duffing",
+]

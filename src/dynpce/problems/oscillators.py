@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,8 +30,17 @@ class Oscillator:
     start: tuple[float, ...] | Callable[[Array], Array]
     t: Array
     rtol: float = _RTOL
+    noise: float = 0.0
 
     def __call__(self, x: Any) -> Array:
+        y = self.clean(x)
+        if not self.noise:
+            return y
+        # Seeded by the runs, so that a design always gets the same noise.
+        return y + np.random.default_rng(zlib.crc32(y[..., -1].tobytes())).normal(0, self.noise, y.shape)
+
+    def clean(self, x: Any) -> Array:
+        """The response without the measurement `noise`."""
         from dynpce.simulate.integration import integrate
 
         points, single = self.inputs.points(x, outside="allow")
@@ -53,7 +63,133 @@ def _duffing(t: float, state: Any, params: Any) -> Any:
     return v, -2 * zeta * omega * v - omega**2 * (x + eps * x**3)
 
 
+def _duffing_inputs(**changes: Any) -> Inputs:
+    return Inputs(
+        {"zeta": _around(0.05, 0.05), "omega": _around(2 * math.pi, 0.2), "eps": _around(-0.5, 0.5)} | changes
+    )
+
+
 def duffing() -> Oscillator:
     """A softening Duffing oscillator in free decay for 30 s (Mai & Sudret 2015, eqs. 7 and 8)."""
-    inputs = Inputs({"zeta": _around(0.05, 0.05), "omega": _around(2 * math.pi, 0.2), "eps": _around(-0.5, 0.5)})
-    return Oscillator(inputs, _duffing, (1.0, 0.0), _times(30, 0.01))
+    return Oscillator(_duffing_inputs(), _duffing, (1.0, 0.0), _times(30, 0.01))
+
+
+def noisy_duffing() -> Oscillator:
+    """`duffing`, measured with white noise of deviation 0.01. `clean` gives the truth."""
+    return replace(duffing(), noise=0.01)
+
+
+def _pushed(x: Array) -> Array:
+    return np.column_stack([np.full(len(x), 0.8), x[:, 3]])
+
+
+def wide_duffing() -> Oscillator:
+    """`duffing` with widely uncertain damping and an uncertain initial velocity."""
+    inputs = _duffing_inputs(zeta=_around(0.03, 0.6), velocity=uniform(low=-1.5, high=1.5))
+    return Oscillator(inputs, _duffing, _pushed, _times(30, 0.01))
+
+
+def _at_phase(x: Array) -> Array:
+    return np.column_stack([0.5 * np.cos(x[:, 3]), -math.pi * np.sin(x[:, 3])])
+
+
+def phase() -> Oscillator:
+    """A Duffing oscillator that starts almost anywhere in its cycle."""
+    inputs = _duffing_inputs(zeta=0.02, eps=-0.5, psi=uniform(low=-0.9 * math.pi, high=0.9 * math.pi))
+    return Oscillator(inputs, _duffing, _at_phase, _times(30, 0.01))
+
+
+def _rigid_body(t: float, state: Any, params: Any) -> Any:
+    x, y, z = state
+    return y * z, params[0] * x * z, -x * y
+
+
+def rigid_body() -> Oscillator:
+    """Euler's equations of a spinning body. The period grows without bound as xi nears -1."""
+    return Oscillator(Inputs({"xi": uniform(low=-1, high=1)}), _rigid_body, (0.0, 1.0, 1.0), _times(50, 0.01))
+
+
+def _van_der_pol(t: float, state: Any, params: Any) -> Any:
+    (x, v), (mu, omega) = state, params
+    return v, mu * (1 - x * x) * v - omega**2 * x
+
+
+def van_der_pol() -> Oscillator:
+    """A relaxation oscillation that settles on its limit cycle."""
+    inputs = Inputs({"mu": _around(2, 0.5), "omega": _around(2, 0.2)})
+    return Oscillator(inputs, _van_der_pol, (1.0, 0.0), _times(60, 0.02))
+
+
+def _lotka_volterra(t: float, state: Any, params: Any) -> Any:
+    (x, y), (a, b, c, d) = state, params
+    return a * x - b * x * y, d * x * y - c * y
+
+
+def lotka_volterra() -> Oscillator:
+    """The prey of a predator and prey cycle."""
+    inputs = Inputs({name: _around(mean, 0.1) for name, mean in zip("abcd", (1, 0.1, 1.5, 0.075), strict=True)})
+    return Oscillator(inputs, _lotka_volterra, (10.0, 5.0), _times(60, 0.02))
+
+
+def _bouc_wen(t: float, state: Any, params: Any) -> Any:
+    (_, v, z), (zeta, omega, alpha, amplitude, forcing) = state, params
+    return v, -2 * zeta * omega * v - omega**2 * z - amplitude * math.sin(forcing * t), v - alpha * abs(v) * z
+
+
+def bouc_wen() -> Oscillator:
+    """A hysteretic oscillator under a harmonic load, from rest."""
+    means = {"zeta": 0.02, "omega": 2 * math.pi, "alpha": 50, "amplitude": 1, "forcing": math.pi}
+    inputs = Inputs({name: _around(mean, 0.1732) for name, mean in means.items()})
+    # The kink in its equations slows the integrator's convergence.
+    return Oscillator(inputs, _bouc_wen, (0.0, 0.0, 0.0), _times(30, 0.01), rtol=1e-5)
+
+
+def _oregonator(t: float, state: Any, params: Any) -> Any:
+    (x, y, z), (k1, k2, k3, k4, k5) = state, params
+    return k1 * y - k2 * x * y + k3 * x - k4 * x * x, -k1 * y - k2 * x * y + k5 * z, k3 * x - k5 * z
+
+
+def oregonator() -> Oscillator:
+    """The sharp spikes of the Belousov-Zhabotinsky reaction."""
+    rates = (2, 0.1), (0.1, 0.05), (104, 0.02), (0.008, 0.05), (26, 0.1)
+    inputs = Inputs({f"k{j}": _around(*rate) for j, rate in enumerate(rates, 1)})
+    return Oscillator(inputs, _oregonator, (6000.0, 6000.0, 6000.0), _times(10, 0.002), rtol=1e-7)
+
+
+def _chain_with(cubic: float, state: Any, params: Any) -> Any:
+    (x1, x2, x3, v1, v2, v3), (k1, k2, k3, c) = state, params
+    f1, f2, f3 = k1 * (x1 + cubic * x1**3) + c * v1, k2 * (x2 - x1) + c * (v2 - v1), k3 * (x3 - x2) + c * (v3 - v2)
+    return v1, v2, v3, f2 - f1, f3 - f2, -f3
+
+
+def _chain(t: float, state: Any, params: Any) -> Any:
+    return _chain_with(0.0, state, params)
+
+
+def _nonlinear_chain(t: float, state: Any, params: Any) -> Any:
+    return _chain_with(0.3, state, params)
+
+
+def chain() -> Oscillator:
+    """Three masses on springs and dashpots, fixed at one end: three damped tones."""
+    inputs = Inputs({f"k{j}": _around(100, 0.2) for j in (1, 2, 3)} | {"c": _around(0.1, 0.2)})
+    return Oscillator(inputs, _chain, (1.0, 0.0, 0.0, 0.0, 0.0, 0.0), _times(30, 0.01))
+
+
+def nonlinear_chain() -> Oscillator:
+    """`chain` with a hardening first spring, so that its tones drift and combine."""
+    return replace(chain(), rhs=_nonlinear_chain)
+
+
+def _decay(t: float, state: Any, params: Any) -> Any:
+    return (-params[0] * state[0] - params[1] * state[0] ** 2,)
+
+
+def _from_last_input(x: Array) -> Array:
+    return x[:, -1:]
+
+
+def decay() -> Oscillator:
+    """A nonlinear decay that does not oscillate at all."""
+    inputs = Inputs({"a": _around(1, 0.5), "b": _around(0.5, 0.5), "start": _around(1, 0.2)})
+    return Oscillator(inputs, _decay, _from_last_input, _times(10, 0.01))

@@ -2,24 +2,34 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from dynpce._errors import InputError
-from dynpce.core.checks import Array, Seed, as_choice, as_grid, as_indices, as_real, require_finite
-from dynpce.core.crossval import Fold, cross_validate, make_folds
+from dynpce._threads import blas_threads
+from dynpce.core.checks import Array, Seed, as_choice, as_indices, as_real, require_finite
+from dynpce.core.choice import Race, Trial
+from dynpce.core.crossval import cross_validate, make_folds
 from dynpce.core.fitted import Training, check_runs
 from dynpce.core.inputs import Inputs, as_inputs
-from dynpce.core.progress import Progress
+from dynpce.core.progress import Progress, track
 from dynpce.core.surrogate import Axis
-from dynpce.pce import sparse
-from dynpce.pce.search import DegreeSearch
-from dynpce.trajectories import linear
-from dynpce.trajectories.method import Prepared, Runs, Unsuitable
+from dynpce.trajectories.fitters import SPARSE
+from dynpce.trajectories.ingest import common_grid
+from dynpce.trajectories.method import Curves, Runs, Unsuitable
 from dynpce.trajectories.periods import PERIOD_ESTIMATES
-from dynpce.trajectories.plain import Plain
+from dynpce.trajectories.selection import METHODS, enter_candidates, preparations
 from dynpce.trajectories.surrogate import CurvesAt, Trajectories
+
+_FOLDS, _FEWEST_RUNS = 4, 4
+# Without folds, a named method's quick fit stands if it is this close to some of its runs. It has at most half as
+# many terms as there are runs, so it cannot get there by interpolating them.
+_CLOSE, _CHECKED_RUNS = 1e-10, 32
 
 
 def fit_trajectories(
@@ -28,45 +38,95 @@ def fit_trajectories(
     y: Any,
     *,
     t: Any,
-    method: str,
+    method: str = "auto",
     reference: Any = None,
     period: str = "spectrum",
-    folds: int = 4,
+    span: tuple[float, float] | None = None,
+    folds: int = _FOLDS,
+    channels: Sequence[str] | None = None,
+    unit: str = "s",
+    drop_failed: bool = False,
     rng: Seed = 0,
     progress: Progress = None,
 ) -> Trajectories:
-    """Fit a surrogate to time histories."""
-    x, y = check_runs(as_inputs(inputs), x, as_real(y, "y"))
-    t = as_grid(t, "t")
+    """Fit a surrogate to time histories.
+
+    Parameters
+    ----------
+    x : (n, d)
+    y : (n, n_t) or (n, n_t, channels)
+        Or a list of runs of different lengths.
+    t
+        The increasing times, evenly spaced or not; or a list with each run's own.
+    method
+        "auto" takes what predicts held-out runs best. "linear" is the time warp of Mai & Sudret (2015), "landmark" a
+        nonlinear warp, "modal" a sum of damped tones, "chirps" a sum of drifting ones, and "plain" has no warp.
+    reference, period
+        For "linear": the reference run, as a run's number or its values, by default a central one; and how periods are
+        estimated, from the "spectrum" or from the "peaks".
+    span
+        Fit only from this start to this end. Without it, a run that ends before the others is refused.
+    folds
+        The parts in cross-validation. With 0 no error is reported, though a choice still holds runs out.
+    channels, unit
+        The channels' names and the unit of time, for plots.
+    drop_failed, rng, progress
+        As in `fit_pce`.
+    """
     as_choice(period, "period estimate", PERIOD_ESTIMATES)
-    if y.ndim not in (2, 3) or y.shape[1] != len(t) or len(t) < 2:
-        raise InputError(f"y must be (n, n_t) or (n, n_t, channels) with n_t = len(t) = {len(t)} > 1, not {y.shape}")
-    runs = Runs.of(inputs, x, y, t)
-    prepared: Prepared = Plain(runs)
-    if as_choice(method, "method", ("linear", "plain")) == "linear":
-        try:
-            prepared = linear.prepare(runs, _reference(reference, runs, y, t), period)
-        except Unsuitable as reason:
-            raise InputError(f'method "{method}" does not suit these runs: {reason}') from None
-    regression = DegreeSearch(sparse.omp, range(1, 15), largest_design=2**22, quiet=True)
+    methods = METHODS if as_choice(method, "method", ("auto", *METHODS)) == "auto" else (method,)
+    y, t = common_grid(y, t, span)
+    chosen = _reference(reference, y)
+    x, y = check_runs(as_inputs(inputs), x, y, drop_failed=drop_failed, least=_FEWEST_RUNS)
+    runs, parts, everything = Runs.of(inputs, x, y, t), make_folds(x, folds, rng), np.arange(len(x))
+    if channels is not None and (isinstance(channels, str) or len(channels) != len(runs.given)):
+        raise InputError(f"channels must list a name for each of the {len(runs.given)} channels, not {channels!r}")
+    if chosen is not None:
+        chosen = Runs.of(inputs, x[:1], chosen[None], t).y[runs.lead_channel, 0]
+    ways = preparations(runs, {"reference": chosen, "period": period})
+    ways = [(name, variant, functools.cache(prepare)) for name, variant, prepare in ways if name in methods]
 
-    def predict(fold: Fold) -> Array:
-        return CurvesAt(inputs, prepared.fit(fold.train, regression), runs.times, y.shape[2:]).evaluate(x[fold.test])
+    def predict(curves: Curves, rows: Array) -> Array:
+        return CurvesAt(inputs, curves, runs.times, y.shape[2:]).evaluate(x[rows])
 
-    parts = make_folds(x, folds, rng)
-    curves, held_out = cross_validate(lambda: prepared.fit(np.arange(len(x)), regression), predict, parts, y, progress)
-    training = Training(x, y, held_out)
-    return Trajectories(inputs, curves, runs.times, y.shape[2:], runs.step, method, training, Axis("t", "s", t))
+    def surrogate(curves: Curves, name: str, held_out: Array | None, trials: tuple[Trial, ...]) -> Trajectories:
+        names, training = None if channels is None else tuple(map(str, channels)), Training(x, y, held_out)
+        axis = Axis("t", str(unit), t)
+        return Trajectories(inputs, curves, runs.times, y.shape[2:], runs.step, name, trials, training, axis, names)
+
+    with blas_threads(1):
+        if not parts and method != "auto" and ways:
+            with contextlib.suppress(Unsuitable):
+                curves, some = ways[0][2]().fit(everything, SPARSE), everything[:_CHECKED_RUNS]
+                if runs.errors(predict(curves, some), some).mean() < _CLOSE:
+                    return surrogate(curves, method, None, (Trial(method, SPARSE.name),))
+
+        race = Race(parts or make_folds(x, _FOLDS, rng), predict, runs.errors, runs.noise_error)
+        list(track(enter_candidates(race, runs, methods, ways), 4, "trying methods", progress))
+        if not race.entered:
+            raise InputError(f'method "{method}" does not suit these runs: {race.absent[0].note}. Try method="auto"')
+        winner = race.winner()
+        held_out_of = functools.partial(race.held_out, winner)
+        curves, held_out = cross_validate(lambda: winner.fit(everything), held_out_of, parts, y, progress)
+    trials = race.trials
+    if held_out is not None:
+        trials = (
+            replace(trials[0], error=float(runs.errors(held_out, everything).mean()), folds=len(parts)),
+            *trials[1:],
+        )
+    fit = surrogate(curves, winner.method, held_out, trials)
+    fit.warn_if_poor("Add runs, or fit a shorter span; .trials tells what was tried.")
+    return fit
 
 
-def _reference(reference: Any, runs: Runs, y: Array, t: Array) -> Array | None:
-    """The reference run on the uniform grid, from a run's number or from its values."""
+def _reference(reference: Any, y: Array) -> Array | None:
+    """The reference run, from a run's number or from its values."""
     if reference is None:
         return None
-    if np.ndim(reference) == 0:
-        return runs.y[0, as_indices(reference, len(y), "reference")[0]]
-    values = np.array(as_real(reference, "reference"))
+    values = (
+        y[as_indices(reference, len(y), "reference")[0]] if np.ndim(reference) == 0 else as_real(reference, "reference")
+    )
     if values.shape not in (y.shape[1:], (1, *y.shape[1:])):
         raise InputError(f"reference must be a run's number, or a run of shape {y.shape[1:]}, not {values.shape}")
     require_finite(values, "reference")
-    return Runs.of(runs.inputs, runs.x[:1], values.reshape(1, *y.shape[1:]), t).y[0, 0]
+    return np.array(values).reshape(y.shape[1:])

@@ -11,9 +11,8 @@ from dynpce.core.blocks import block_rows, map_blocks
 from dynpce.core.checks import Array, listing
 from dynpce.core.fitted import Training
 from dynpce.pce.expansion import PCE
-from dynpce.pce.search import Regression
 from dynpce.trajectories.alignment import Similarity, align
-from dynpce.trajectories.method import Runs, Unsuitable
+from dynpce.trajectories.method import Fitter, Runs, Unsuitable
 from dynpce.trajectories.periods import PERIOD_ESTIMATES, extrema, noise_level, peak_periods
 from dynpce.trajectories.warps import Warp, WarpedCurves, fit_warped
 
@@ -33,6 +32,7 @@ class LinearClock:
     step: float
     limits: Array
     similarity: Similarity
+    channel: int
 
     @property
     def cycle(self) -> int:
@@ -63,25 +63,28 @@ class Linear:
     similarity: Similarity
     scale: Array
     shift: Array
+    floor = 0.0
 
-    def fit(self, rows: Array, regression: Regression) -> WarpedCurves:
+    def fit(self, rows: Array, fitter: Fitter) -> WarpedCurves:
         runs, x = self.runs, self.runs.x[rows]
 
         def expansion(values: Array) -> PCE:
-            fit = regression(runs.inputs, x, values[:, None]).pruned()
-            return PCE(fit.basis, fit.coefficients[:, 0], fit.loo_mse[0], "sparse", Training(x, values))
+            fit = fitter.regression(runs.inputs, x, values[:, None]).pruned()
+            return PCE(fit.basis, fit.coefficients[:, 0], fit.loo_mse[0], fitter.name, Training(x, values))
 
         scale, shift = self.scale[rows], self.shift[rows] * runs.step
         # The tail is what gets continued, and the spacing of extrema follows it better than a spectrum does.
         period = peak_periods(self.similarity.reference[None])[0]
         period = period if abs(period / self.similarity.period - 1) < 0.2 else self.similarity.period
         limits = np.array([scale.min() / 2, scale.max() * 2])
-        clock = LinearClock(expansion(scale), expansion(shift), period, runs.step, limits, self.similarity)
-        return fit_warped(runs, rows, clock, regression)
+        clock = LinearClock(
+            expansion(scale), expansion(shift), period, runs.step, limits, self.similarity, runs.lead_channel
+        )
+        return fit_warped(runs, rows, clock, fitter)
 
 
 def prepare(runs: Runs, reference: Array | None = None, period: str = "spectrum") -> Linear:
-    y, estimate = runs.y[0], PERIOD_ESTIMATES[period]
+    y, estimate = runs.lead, PERIOD_ESTIMATES[period]
     periods = np.concatenate(list(map_blocks(lambda rows: estimate(y[rows]), len(y), block_rows(4 * y.shape[1]))))
     # A ramp has spectral peaks too: its side lobes.
     noise = noise_level(y)

@@ -6,16 +6,23 @@ cross-validation repeats only that part.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from dynpce.core.accuracy import is_constant
 from dynpce.core.checks import Array
 from dynpce.core.inputs import Inputs
+from dynpce.core.surrogate import Axis
+from dynpce.fields.compression import Field
 from dynpce.fields.resampling import best_order, is_uniform, regrid, resolving_steps
 from dynpce.pce.search import Regression
+from dynpce.trajectories.periods import noise_level, tone_share
+
+Result = TypeVar("Result")
 
 
 class Unsuitable(Exception):
@@ -57,6 +64,55 @@ class Runs:
         grid = np.arange(round(self.times[-1]) + 1.0)
         return np.array([regrid(channel, self.times, grid, self.order) for channel in self.given])
 
+    @cached_property
+    def sizes(self) -> Array:
+        """Each channel's root mean square about its runs' own means; 1 for one that stays still."""
+        sizes = np.sqrt(self.y.var(axis=2).mean(axis=1))
+        return np.where(sizes > 0, sizes, 1.0)
+
+    @cached_property
+    def lead_channel(self) -> int:
+        """The channel that warps follow: the first that oscillates about as cleanly as any."""
+        if len(self.y) == 1:
+            return 0
+        purity = np.array([tone_share(channel[:16]) for channel in self.y])
+        return int(np.argmax(purity >= 0.7 * purity.max()))
+
+    @property
+    def lead(self) -> Array:
+        return self.y[self.lead_channel]
+
+    @cached_property
+    def _error_weights(self) -> tuple[Array, Array]:
+        """Of each time, and of each run's channels (channels, n): one over its variance in time."""
+        weights = Axis("t", "", self.times).weights
+        mean = self.given @ weights
+        variance = np.array(
+            [(channel - own[:, None]) ** 2 @ weights for channel, own in zip(self.given, mean, strict=True)]
+        )
+        # A run that hardly moves must not decide alone, nor a channel that moves only from run to run.
+        variance += 0.01 * variance.mean(axis=1, keepdims=True) + 1e-6 * mean.var(axis=1, keepdims=True)
+        return weights, np.divide(1, variance * len(mean), out=np.zeros_like(mean), where=~is_constant(mean, variance))
+
+    def errors(self, predictions: Array, rows: Array) -> Array:
+        """Each run's squared error over its own variance in time, averaged over the channels."""
+        of_times, of_runs = self._error_weights
+        misses = predictions.reshape(len(rows), len(self.times), -1).transpose(2, 0, 1) - self.given[:, rows]
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.sum(misses**2 @ of_times * of_runs[:, rows], axis=0)
+
+    @property
+    def noise_error(self) -> float:
+        """The part of `errors` that is white noise."""
+        return float(np.array([noise_level(channel) ** 2 for channel in self.y]) @ self._error_weights[1].mean(axis=1))
+
+    def remember(self, study: Callable[[Array], Result], y: Array) -> Result:
+        """`study(y)`, done once for all the methods that ask."""
+        known = vars(self).setdefault("_studies", {})
+        if study not in known:
+            known[study] = study(y)
+        return known[study]
+
 
 class Curves(Protocol):
     """A fitted method."""
@@ -65,5 +121,17 @@ class Curves(Protocol):
         """Each channel's curves (n, len(at)) for the points `x`, at ascending times in steps."""
 
 
+class Fitter(NamedTuple):
+    """A `regression` for a method's few smooth numbers, and a way to fit its `curves`."""
+
+    name: str
+    regression: Regression
+    curves: Callable[[Inputs, Array, Array], Field]
+
+
 class Prepared(Protocol):
-    def fit(self, rows: Array, regression: Regression) -> Curves: ...
+    @property
+    def floor(self) -> float:
+        """The error that is left even with a perfect regression, where that is known; else 0."""
+
+    def fit(self, rows: Array, fitter: Fitter) -> Curves: ...

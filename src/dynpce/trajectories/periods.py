@@ -15,10 +15,11 @@ _FEWEST_CYCLES = 1.5
 _REVERSAL, _NOISE_DEVIATIONS = 0.3, 6.0
 
 
-def vertex(before: Array, at: Array, after: Array) -> Array:
-    """Where the parabola through three neighbouring values turns, in steps from the middle one."""
+def vertex(before: Array, at: Array, after: Array, reach: float = 1.0) -> Array:
+    """Where the parabola through three neighbouring values turns, in steps from the middle one, up to `reach`."""
     curvature = before - 2 * at + after
-    return np.clip(np.divide(before - after, 2 * curvature, out=np.zeros_like(curvature), where=curvature != 0), -1, 1)
+    offset = np.divide(before - after, 2 * curvature, out=np.zeros_like(curvature), where=curvature != 0)
+    return np.clip(offset, -reach, reach)
 
 
 def spectral_periods(y: Array) -> Array:
@@ -33,11 +34,25 @@ def spectral_periods(y: Array) -> Array:
     return np.where(peaks.any(axis=1), periods, np.nan)
 
 
+def tone_share(y: Array) -> float:
+    """The share of the runs' power that lies within a fifth of their strongest frequency."""
+    power = np.abs(fft.rfft(y - y.mean(axis=1, keepdims=True))) ** 2
+    ratio = np.arange(power.shape[1]) * np.nan_to_num(spectral_periods(y))[:, None] / y.shape[1]
+    return float(power[np.abs(ratio - 1) < 0.2].sum() / (power.sum() or 1))
+
+
 def noise_level(y: Array) -> float:
     """The deviation of white noise on the runs, from sixth differences, which a smooth signal hardly reaches."""
     rough = np.diff(y[:: len(y) // 16 + 1], 6)
     # 924 is the sum of the squared binomial weights; 0.6745 a standard normal's median magnitude.
     return float(np.median(np.abs(rough))) / (0.6745 * 924**0.5) if rough.size else 0.0
+
+
+def resolving_step(y: Array) -> float:
+    """The steps in a radian of the fastest tone, which high differences single out; infinite under noise."""
+    third, fourth = np.mean(np.diff(y, 3) ** 2), np.mean(np.diff(y, 4) ** 2)
+    # White noise reaches fourth differences with 70 times its variance.
+    return float(np.sqrt(third / fourth)) if fourth > 10 * 70 * noise_level(y) ** 2 else np.inf
 
 
 def extrema(run: Array, noise: float) -> Array:

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dynpce.core.checks import Array
-from dynpce.fields.compression import Field, fit_field
+from dynpce.fields.compression import Field
 from dynpce.fields.resampling import regrid
-from dynpce.pce.search import Regression
-from dynpce.trajectories.method import Runs
+from dynpce.trajectories.method import Fitter, Runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +28,9 @@ class PlainCurves:
 @dataclass(frozen=True, eq=False)
 class Plain:
     runs: Runs
+    floor = 0.0
 
-    def fit(self, rows: Array, regression: Regression) -> PlainCurves:
+    def fit(self, rows: Array, fitter: Fitter) -> PlainCurves:
         runs = self.runs
-        fields = (fit_field(runs.inputs, runs.x[rows], channel[rows], regression) for channel in runs.given)
+        fields = (fitter.curves(runs.inputs, runs.x[rows], channel[rows]) for channel in runs.given)
         return PlainCurves(runs.times, tuple(fields), runs.order)

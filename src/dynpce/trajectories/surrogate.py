@@ -10,6 +10,7 @@ import numpy as np
 from dynpce._errors import InputError
 from dynpce.core.blocks import block_rows
 from dynpce.core.checks import Array, as_grid, as_real, require_finite
+from dynpce.core.choice import Trial
 from dynpce.core.fitted import Fitted, Training
 from dynpce.core.inputs import Inputs
 from dynpce.core.surrogate import Axis, Model
@@ -55,12 +56,15 @@ class Trajectories(CurvesAt, Fitted):
     ----------
     method
         The name of the method that was used.
+    trials
+        Every candidate, the winner first, with its error on held-out runs or the reason why it was not tried.
     axis
         The times, in `axis.values` and as `t`.
     """
 
     step: float
     method: str
+    trials: tuple[Trial, ...]
     training: Training
     axis: Axis = field()
     channels: tuple[str, ...] | None = None
@@ -119,12 +123,14 @@ class Trajectories(CurvesAt, Fitted):
     def similarity(self, y: Any, scale: Any, shift: Any) -> Array:
         """For "linear", the correlation with the reference of one run, warped by each k and phi (eq. 5, signed)."""
         scale, shift = np.broadcast_arrays(as_real(scale, "scale"), as_real(shift, "shift") / self.step)
-        values = self._linear().similarity(self._runs(y).y[0, :1], scale.reshape(1, -1), shift.reshape(1, -1))
+        values = self._linear().similarity(
+            self._runs(y).y[self._linear().channel, :1], scale.reshape(1, -1), shift.reshape(1, -1)
+        )
         return values.reshape(scale.shape)
 
     def align(self, y: Any) -> tuple[Array, Array]:
         """For "linear", the k and phi (n,) that best align the runs `y` with the reference (eq. 6)."""
-        similarity, runs = self._linear().similarity, self._runs(y).y[0]
+        similarity, runs = self._linear().similarity, self._runs(y).y[self._linear().channel]
         scale, shift, _ = align(runs, similarity, np.nan_to_num(similarity.period / spectral_periods(runs), nan=1))
         return scale, shift * self.step
 

@@ -10,10 +10,12 @@ import numpy as np
 
 from dynpce._kernels import warping
 from dynpce.core.checks import Array
-from dynpce.fields.compression import Field, fit_field
+from dynpce.fields.compression import Field
 from dynpce.fields.resampling import STENCIL, continue_cycles, resample
-from dynpce.pce.search import Regression
-from dynpce.trajectories.method import Runs
+from dynpce.trajectories.method import Fitter, Runs
+
+# Aligned runs have at most this many times the points of the given ones.
+_LONGEST = 8
 
 
 class Warp(NamedTuple):
@@ -69,15 +71,15 @@ class WarpedCurves:
 def aligned_runs(y: Array, warp: Warp, cycle: int) -> Array:
     """The runs (channels, n, points) on a grid of phase. Slow runs, which end early there, are continued."""
     ends = warp.phase(np.array([y.shape[2] - 1.0]))[:, 0]
-    times = warp.time(np.arange(math.ceil(ends.max()) + cycle + STENCIL, dtype=float))
+    times = warp.time(np.arange(math.ceil(min(ends.max(), _LONGEST * y.shape[2])) + cycle + STENCIL, dtype=float))
     aligned = np.array([resample(channel, times) for channel in y])
     for channel in aligned:
         continue_cycles(channel, ends.astype(int) + 1, cycle)
     return aligned
 
 
-def fit_warped(runs: Runs, rows: Array, clock: Clock, regression: Regression) -> WarpedCurves:
+def fit_warped(runs: Runs, rows: Array, clock: Clock, fitter: Fitter) -> WarpedCurves:
     # The runs are warped by the fitted clock, not by what was measured on each: the fields then make up for its error.
     x = runs.x[rows]
     aligned = aligned_runs(runs.y[:, rows], clock(x), clock.cycle)
-    return WarpedCurves(clock, tuple(fit_field(runs.inputs, x, channel, regression) for channel in aligned))
+    return WarpedCurves(clock, tuple(fitter.curves(runs.inputs, x, channel) for channel in aligned))

@@ -1,0 +1,92 @@
+"""Taking runs as simulators write them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dynpce._errors import InputError
+from dynpce.core.checks import Array, as_grid, as_real, listing, read_only
+from dynpce.fields.resampling import best_order, regrid, resolving_steps
+
+# Runs may miss the common span's ends by this share of it, or by less than one of their own steps there.
+_ROUNDING = 1e-6
+
+
+def common_grid(y: Any, t: Any, span: Any = None) -> tuple[Array, Array]:
+    """The runs (n, n_t[, channels]) and their times. `t` is one grid, or a list with each run's own.
+
+    A run that holds NaN stays NaN, for the caller to refuse or drop.
+    """
+    if not (np.iterable(t) and np.ndim(next(iter(t), 0))):
+        t = as_grid(t, "t")
+        if isinstance(y, list | tuple) and (odd := [i for i, run in enumerate(y) if np.shape(run)[:1] != t.shape]):
+            raise InputError(
+                f"run {listing(odd)} does not have the {len(t)} values that t has: it may have ended early. "
+                "For runs with their own times, pass t as a list of them"
+            )
+        y = as_real(y, "y")
+        if y.ndim not in (2, 3) or y.shape[1] != len(t) or len(t) < 2:
+            raise InputError(
+                f"y must be (n, n_t) or (n, n_t, channels) with n_t = len(t) = {len(t)} > 1, not {y.shape}"
+            )
+        if span is None:
+            return y, t
+        t = [t] * len(y)
+
+    times = [as_grid(own, f"t[{i}]") for i, own in enumerate(t)]
+    runs = [as_real(run, f"y[{i}]") for i, run in enumerate(y)]
+    if len(times) != len(runs):
+        raise InputError(f"t has the times of {len(times)} runs, but y has {len(runs)} runs")
+    for i, (own, run) in enumerate(zip(times, runs, strict=True)):
+        if run.shape != (len(own), *runs[0].shape[1:2]) or len(own) < 2:
+            raise InputError(
+                f"run {i} has shape {run.shape}, but {len(own)} times, and run 0 has shape {runs[0].shape}"
+            )
+    start, end = _span(times, span)
+    if all(np.array_equal(own, times[0]) for own in times):
+        inside = (times[0] >= start) & (times[0] <= end)
+        if inside.sum() > 1:
+            return np.array([run[inside] for run in runs]), read_only(times[0][inside])
+
+    steps = np.median([resolving_steps(own) * (end - start) / (own[-1] - own[0]) for own in times])
+    grid = np.linspace(start, end, max(round(steps), 1) + 1)
+    channels = [run.reshape(len(run), -1).T for run in runs]
+    sound = [i for i, run in enumerate(runs) if np.isfinite(run).all()]
+    # One order for all, or the interpolation error would jump from run to run; the lowest that a few of them ask for.
+    orders = [best_order(channels[i], times[i]) for i in sound[:: len(sound) // 16 + 1]]
+    out = np.full((len(runs), len(grid), len(channels[0])), np.nan)
+    for i in sound:
+        out[i] = regrid(channels[i], times[i], grid, int(np.quantile(orders, 0.25, method="lower"))).T
+    return out.reshape(len(runs), len(grid), *runs[0].shape[1:]), read_only(grid)
+
+
+def _span(times: list[Array], span: Any) -> tuple[float, float]:
+    """The span that all runs cover. A run that falls short of the others is refused: it never shortens the span."""
+    starts, ends = np.array([own[[0, -1]] for own in times]).T
+    first_steps, last_steps = np.array([(own[1] - own[0], own[-1] - own[-2]) for own in times]).T
+    if span is None:
+        # Adaptive solvers stop within a step of the end that they were given. One run going on does not move it.
+        start, end = np.quantile(starts, 0.1, method="higher"), np.quantile(ends, 0.9, method="lower")
+        start, end = (starts.min(), ends.max()) if len(times) < 10 else (start, end)
+        steps = np.array([np.max(np.diff(own)) for own in times])
+        first_steps, last_steps = (
+            np.minimum(np.maximum(own, np.median(steps)), 0.02 * (end - start)) for own in (first_steps, last_steps)
+        )
+    else:
+        bounds = as_grid(span, "span")
+        if len(bounds) != 2:
+            raise InputError(f"span must be (start, end), not {span!r}")
+        (start, end), first_steps, last_steps = bounds, 0, 0
+    slack = _ROUNDING * (end - start)
+    for short, verb, own, wanted in (
+        (ends < end - last_steps - slack, "ends early", ends, end),
+        (starts > start + first_steps + slack, "starts late", starts, start),
+    ):
+        if short.any():
+            raise InputError(
+                f"run {listing(np.flatnonzero(short))} {verb}, at t = {listing(f'{value:g}' for value in own[short])} "
+                f"and not {wanted:g}: rerun it, leave it out, or pass a shorter span=(start, end)"
+            )
+    return (float(start), float(end)) if span is not None else (float(starts.max()), float(ends.min()))
