@@ -33,8 +33,8 @@ if TYPE_CHECKING:
 
 # A value on a bound may have been rounded by this much, relatively, in single precision or in a text file.
 _ROUNDING = 5e-6
-# Samples do not show where their law ends: a point counts as outside this share of their range beyond them.
-_BEYOND_SAMPLES = 0.5
+# Samples do not show where their law ends: a point counts as outside this share of its range beyond it.
+_BEYOND_SAMPLES = 0.25
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -258,7 +258,10 @@ def _histogram(column: Array) -> Any:
     low, high = column.min(), column.max()
     if low == high:
         return float(low)
-    # The law reaches about one mean gap beyond the samples. Few bins, none empty, keep high degrees tame in the gaps.
-    gap = (high - low) / (len(column) - 1)
-    counts, edges = np.histogram(column, min(16, math.isqrt(len(column)) // 2 + 1), (low - gap, high + gap))
+    # Polynomials explode outside their law, and new points will fall beyond the samples: the farther, the sparser the
+    # tail. So the law reaches twice the last few gaps further. Few bins, none empty, keep high degrees tame in between.
+    ordered, few = np.sort(column), min(3, len(column) - 1)
+    tails = np.array([ordered[few] - low, high - ordered[-1 - few]])
+    below, above = np.clip(2 * tails, (high - low) / len(column), high - low)
+    counts, edges = np.histogram(column, min(16, math.isqrt(len(column)) // 2 + 1), (low - below, high + above))
     return stats.rv_histogram((counts + 1.0, edges), density=False)

@@ -25,6 +25,9 @@ _ROUNDS, _LEFT_OUT = (3, 3, 4, 6, 8, 16, 24), 0.05
 _UNEXPLAINED = 0.8
 # A Gaussian process takes up to so many components at once.
 _ROUGH_COMPONENTS = 100
+# Polynomials that fit poorly overshoot far from the runs. So a score may leave the range that was seen only by this
+# share of it over its relative RMS error, which leaves an accurate one free; and always by the second share.
+_REACH, _LEAST_REACH = 0.05, 0.25
 # The Gram matrix resolves variances down to this share of the largest.
 _RESOLUTION = 1e-15
 
@@ -36,9 +39,12 @@ class Field:
     mean: Array
     components: tuple[Array, ...]
     scores: PCE | Kriging
+    limits: Array | None = None
 
     def __call__(self, x: Array) -> Array:
         scores, out = self.scores.evaluate(x), np.empty((len(x), len(self.mean)))
+        if self.limits is not None:
+            np.clip(scores, *self.limits, out=scores)
         first = start = 0
         for block in self.components:
             rank, length = block.shape
@@ -46,6 +52,20 @@ class Field:
             first, start = first + rank, start + length
         out += self.mean
         return out
+
+
+@dataclass(frozen=True, eq=False)
+class MeanField:
+    """The average of fields whose errors differ, and so partly cancel."""
+
+    fields: tuple[Field, ...]
+
+    @property
+    def mean(self) -> Array:
+        return self.fields[0].mean
+
+    def __call__(self, x: Array) -> Array:
+        return np.mean([field(x) for field in self.fields], axis=0)
 
 
 def principal_components(y: Array, most: int) -> tuple[Array, Array]:
@@ -101,7 +121,12 @@ def fit_field(inputs: Inputs, x: Array, y: Array, regression: Regression, cuts: 
         np.linalg.pinv(s[:, :rank], 0) @ block for s, rank, block in zip(scores, ranks, stretches, strict=True)
     )
     order = np.argsort(owners, kind="stable")
-    return Field(mean, tuple(components), PCE(joined.basis, np.ascontiguousarray(joined.coefficients[:, order])))
+    kept = np.hstack([s[:, :rank] for s, rank in zip(scores, ranks, strict=True)])
+    reach = np.ptp(kept, axis=0) * np.maximum(
+        _REACH * kept.std(axis=0) / np.sqrt(joined.loo_mse[order] + 1e-300), _LEAST_REACH
+    )
+    expansion = PCE(joined.basis, np.ascontiguousarray(joined.coefficients[:, order]))
+    return Field(mean, tuple(components), expansion, np.array([kept.min(axis=0) - reach, kept.max(axis=0) + reach]))
 
 
 def fit_rough_field(inputs: Inputs, x: Array, y: Array) -> Field:

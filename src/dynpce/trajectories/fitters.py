@@ -6,7 +6,7 @@ from functools import partial
 
 from dynpce.core.checks import Array
 from dynpce.core.inputs import Inputs
-from dynpce.fields.compression import fit_field, fit_rough_field
+from dynpce.fields.compression import MeanField, fit_field, fit_rough_field
 from dynpce.pce import sparse
 from dynpce.pce.bayes.ridge import Ridge
 from dynpce.pce.search import DegreeSearch, Solution
@@ -30,3 +30,10 @@ _RIDGE = Ridge(priors=3)
 SPARSE = Fitter("sparse PCE", _quick, partial(fit_field, regression=_quick))
 RIDGE = Fitter("default PCE", _RIDGE, partial(fit_field, regression=_RIDGE))
 KRIGING = Fitter("Gaussian process", _RIDGE, fit_rough_field)
+
+
+def _both(inputs: Inputs, x: Array, y: Array) -> MeanField:
+    return MeanField((fit_field(inputs, x, y, _RIDGE), fit_rough_field(inputs, x, y)))
+
+
+BOTH = Fitter("mean of default PCE and Gaussian process", _RIDGE, _both)

@@ -54,6 +54,8 @@ class Extrema:
 
 
 def find_extrema(y: Array) -> Extrema:
+    if y.shape[1] < 3 * _FEWEST:
+        raise Unsuitable("the runs have too few points to oscillate")
     noise = noise_level(y)
     if noise > _AUDIBLE * np.median(np.ptp(y, axis=1)):
         from scipy.ndimage import gaussian_filter1d

@@ -17,7 +17,7 @@ from dynpce.core.accuracy import is_constant
 from dynpce.core.checks import Array
 from dynpce.core.inputs import Inputs
 from dynpce.core.surrogate import Axis
-from dynpce.fields.compression import Field
+from dynpce.fields.compression import Field, MeanField
 from dynpce.fields.resampling import best_order, is_uniform, regrid, resolving_steps
 from dynpce.pce.search import Regression
 from dynpce.trajectories.periods import noise_level, tone_share
@@ -126,7 +126,7 @@ class Fitter(NamedTuple):
 
     name: str
     regression: Regression
-    curves: Callable[[Inputs, Array, Array], Field]
+    curves: Callable[[Inputs, Array, Array], Field | MeanField]
 
 
 class Prepared(Protocol):

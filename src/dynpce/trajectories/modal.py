@@ -91,6 +91,8 @@ def prepare(runs: Runs) -> Modal:
 
     poles = np.concatenate(list(map_blocks(esprit, n, block_rows(places.size * len(y)))))
     poles.imag[np.abs(poles.imag) * points < _STILL] = 0
+    if np.median(poles.imag.max(axis=1)) * points < 2 * np.pi:
+        raise Unsuitable("the runs do not oscillate")
     kept = poles.imag >= 0
     if np.ptp(kept.sum(axis=1)):
         raise Unsuitable("the runs differ in their number of tones")

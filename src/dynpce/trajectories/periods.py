@@ -11,6 +11,8 @@ from dynpce.core.checks import Array
 _PADDING = 4
 # A spectral peak counts from this many cycles in the span. Below it is drift.
 _FEWEST_CYCLES = 1.5
+# Fewer points than this cannot show an oscillation.
+_FEWEST_POINTS = 12
 # A reversal counts once it exceeds this share of the last swing, and this many deviations of the noise.
 _REVERSAL, _NOISE_DEVIATIONS = 0.3, 6.0
 
@@ -24,6 +26,8 @@ def vertex(before: Array, at: Array, after: Array, reach: float = 1.0) -> Array:
 
 def spectral_periods(y: Array) -> Array:
     """The period of each run's strongest spectral peak; NaN where it has none."""
+    if y.shape[1] < _FEWEST_POINTS:
+        return np.full(len(y), np.nan)
     size = fft.next_fast_len(_PADDING * y.shape[1], real=True)
     spectrum = np.abs(fft.rfft((y - y.mean(axis=1, keepdims=True)).astype(np.float32), size))
     first = int(_FEWEST_CYCLES * size / y.shape[1])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dynpce.core.checks import Array
-from dynpce.fields.compression import Field
+from dynpce.fields.compression import Field, MeanField
 from dynpce.fields.resampling import regrid
 from dynpce.trajectories.method import Fitter, Runs
 
@@ -17,7 +17,7 @@ class PlainCurves:
     """Each channel's field at the `times`."""
 
     times: Array
-    fields: tuple[Field, ...]
+    fields: tuple[Field | MeanField, ...]
     order: int
 
     def __call__(self, x: Array, at: Array) -> list[Array]:

@@ -7,7 +7,7 @@ from functools import partial
 
 from dynpce.core.choice import Candidate, Race, Trial
 from dynpce.trajectories import landmark, linear, modal
-from dynpce.trajectories.fitters import KRIGING, KRIGING_RUNS, RIDGE, SPARSE
+from dynpce.trajectories.fitters import BOTH, KRIGING, KRIGING_RUNS, RIDGE, SPARSE
 from dynpce.trajectories.method import Curves, Fitter, Prepared, Runs, Unsuitable
 from dynpce.trajectories.plain import Plain
 
@@ -15,11 +15,13 @@ METHODS = ("landmark", "linear", "plain", "modal", "chirps")
 Preparation = tuple[str, str, Callable[[], Prepared]]
 
 # With an error under this, the runs' own accuracy is the limit, and nothing more is tried.
-_EXACT = 1e-13
+_EXACT = 3e-12
 # The default solver is tried where the quick one came within this factor of the best, on so many at most.
 _PROMISING, _MOST_PROMISING = 100.0, 3
 # Above these errors, a Gaussian process and chirps get their turn.
 _ROUGH, _UNEXPLAINED = 1e-6, 1e-5
+# Where the two come within this factor of the best, their mean is tried.
+_ALIKE = 2.0
 
 
 def preparations(runs: Runs, linear_options: dict[str, object]) -> list[Preparation]:
@@ -75,5 +77,7 @@ def enter_candidates(
     if race.best > _ROUGH and len(runs.x) <= KRIGING_RUNS:
         for error, method, variant, prepared in ranked:
             if method != "modal" and error < _PROMISING * race.best:
-                enter(method, variant, prepared, KRIGING)
+                errors = error, enter(method, variant, prepared, KRIGING)
+                if max(errors) < _ALIKE * race.best:
+                    enter(method, variant, prepared, BOTH)
     yield

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -72,6 +73,15 @@ class Trajectories(CurvesAt, Fitted):
     @property
     def t(self) -> Array:
         return self.axis.values
+
+    @cached_property
+    def _shared(self) -> tuple[Array, ...]:
+        """The outputs that all runs have in common, such as an initial condition."""
+        return np.nonzero(np.ptp(self.training.y, axis=0) == 0)
+
+    def fill(self, x: Array, out: Array) -> None:
+        super().fill(x, out)
+        out[:, *self._shared] = self.training.y[0][self._shared]
 
     def predict(self, x: Any, t: Any = None) -> Array:
         """The runs at the points `x` (n, d), at the fitted times or at other times `t` within their span."""

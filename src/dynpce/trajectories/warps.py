@@ -10,7 +10,7 @@ import numpy as np
 
 from dynpce._kernels import warping
 from dynpce.core.checks import Array
-from dynpce.fields.compression import Field
+from dynpce.fields.compression import Field, MeanField
 from dynpce.fields.resampling import STENCIL, continue_cycles, resample
 from dynpce.trajectories.method import Fitter, Runs
 
@@ -57,7 +57,7 @@ class WarpedCurves:
     """A `clock`, and each channel's field in phase."""
 
     clock: Clock
-    fields: tuple[Field, ...]
+    fields: tuple[Field | MeanField, ...]
 
     def __call__(self, x: Array, at: Array) -> list[Array]:
         phases, cycle = self.clock(x).phase(at), self.clock.cycle
