@@ -15,7 +15,9 @@ from .core.inputs import Inputs as Inputs
 from .core.surrogate import Surrogate as Surrogate
 from .core.threads import threads as threads
 from .frequency.estimation import estimate_error as estimate_error
+from .frequency.reduction import reduce as reduce
 from .frequency.system import HarmonicSystem as HarmonicSystem
+from .frequency.terms import Rayleigh as Rayleigh
 from .frequency.terms import Term as Term
 from .pce.basis import Basis as Basis
 from .pce.expansion import PCE as PCE

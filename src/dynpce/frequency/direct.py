@@ -53,19 +53,16 @@ def solve_dense(matrices: Matrices, omega: Array, dofs: Array, out: Array) -> No
         out[sample, k] = x[:, dofs, 0]
 
 
-def solve_sparse(matrices: Matrices, omega: Array, dofs: Array, out: Array) -> None:
-    """One sample, by a sparse LU for each pulsation."""
+def solve_sparse(matrices: Matrices, omega: float) -> Array:
+    """One sample at one pulsation, by sparse LU."""
     stiffness, damping, mass = map(sparse.csc_array, matrices[:3])
-    probe = _probe(len(matrices.load))
-    for k, w in enumerate(omega):
-        parts = stiffness, 1j * w * damping, -(w**2) * mass
-        scale = np.sqrt(sum(np.abs(part.diagonal()) for part in parts))
-        try:
-            x = sparse_linalg.splu(parts[0] + parts[1] + parts[2]).solve(
-                np.column_stack([matrices.load, scale * probe + 0j])
-            )
-        except RuntimeError:
-            raise SingularError(0, w) from None
-        if not np.abs(scale * x[:, 1]).max() < _SINGULAR:
-            raise SingularError(0, w)
-        out[k] = x[dofs, 0]
+    parts = stiffness, 1j * omega * damping, -(omega**2) * mass
+    scale = np.sqrt(sum(np.abs(part.diagonal()) for part in parts))
+    try:
+        factor = sparse_linalg.splu(parts[0] + parts[1] + parts[2])
+    except RuntimeError:
+        raise SingularError(0, omega) from None
+    x = factor.solve(np.column_stack([matrices.load, scale * _probe(len(scale)) + 0j]))
+    if not np.abs(scale * x[:, 1]).max() < _SINGULAR:
+        raise SingularError(0, omega)
+    return x[:, 0]

@@ -11,6 +11,7 @@ from dynpce.analysis.propagation import propagate
 from dynpce.core.checks import Array, read_only
 from dynpce.core.surrogate import Axis, Model
 from dynpce.frequency.system import HarmonicSystem
+from dynpce.pce.expansion import PCE
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +31,25 @@ class Subject:
 
     def predict(self, x: Array, dofs: Array) -> Array:
         """The surrogate's response (n, n_omega, dofs)."""
+        if dofs is self.dofs and self._own_terms is not None:
+            return self._own_terms.evaluate(x)
         y = self.surrogate.evaluate(x).reshape(len(x), len(self.axis.values), len(self.covered))
         if np.array_equal(dofs, self.covered):
             return y
+        return y[..., self._places(dofs)]
+
+    def _places(self, dofs: Array) -> Array:
         order = np.argsort(self.covered)
-        return y[..., order[np.searchsorted(self.covered, dofs, sorter=order)]]
+        return order[np.searchsorted(self.covered, dofs, sorter=order)]
+
+    @cached_property
+    def _own_terms(self) -> PCE | None:
+        """A PCE cut down to `dofs`, so that the others cost nothing."""
+        pce = self.surrogate
+        if not isinstance(pce, PCE):
+            return None
+        coefficients = pce.coefficients.reshape(len(pce.basis), len(self.axis.values), -1)
+        return PCE(pce.basis, np.ascontiguousarray(coefficients[..., self._places(self.dofs)]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,7 +63,7 @@ class ErrorEstimate(Model):
     method
         The estimator's name.
     full_solves
-        How many samples the full system was solved for, over all pulsations or for its modes.
+        How many samples the full system was solved for, over all pulsations or for its modes, to build it.
     is_bound
         False: this is an estimate, not a guarantee.
     """

@@ -8,10 +8,11 @@ import numpy as np
 
 from dynpce._errors import InputError
 from dynpce.core.checks import Seed, as_choice, as_count, listing
+from dynpce.core.progress import Progress
 from dynpce.core.surrogate import Surrogate, as_model
-from dynpce.frequency import chaos_error, modal_error
+from dynpce.frequency import chaos_error, modal_error, reduced_error
 from dynpce.frequency.estimate import ErrorEstimate, Subject
-from dynpce.frequency.system import HarmonicSystem, pulsations
+from dynpce.frequency.system import HarmonicSystem, as_system, pulsations
 
 
 def estimate_error(
@@ -19,13 +20,14 @@ def estimate_error(
     system: HarmonicSystem,
     omega: Any,
     *,
-    method: str,
+    method: str = "reduced",
     dofs: Any = None,
     surrogate_dofs: Any = None,
     degree: int | None = None,
     modes: Any = None,
     points: Any = None,
     rng: Seed = 0,
+    progress: Progress = None,
 ) -> ErrorEstimate:
     """Estimate the error of any surrogate of a system's response, after Serra & Florentin (2023).
 
@@ -36,6 +38,7 @@ def estimate_error(
     omega
         Its pulsations, in rad/s.
     method
+        "reduced" solves for the error on a reduced basis, which it sizes itself; a small system is solved exactly.
         "modal" (MbPCe) solves for the residual in modes that are polynomials of `degree`, by default 1.
         "pce" (PCe) fits the error itself with `degree`, by default 3; it is poor at resonances.
     dofs
@@ -47,8 +50,12 @@ def estimate_error(
     points
         The estimator's design; by default a new Latin hypercube of three points a term.
     """
-    as_choice(method, "method", ("modal", "pce"))
+    as_choice(method, "method", ("reduced", "modal", "pce"))
     subject = _subject(surrogate, system, omega, dofs, surrogate_dofs)
+    if method == "reduced":
+        if any(option is not None for option in (degree, modes, points)):
+            raise InputError('degree=, modes= and points= belong to method="modal" or "pce"')
+        return reduced_error.estimate(subject, rng, progress)
     degree = {"modal": 1, "pce": 3}[method] if degree is None else as_count(degree, "degree", least=0)
     if method == "modal":
         return modal_error.estimate(subject, degree, points, modes, rng)
@@ -59,8 +66,7 @@ def estimate_error(
 
 def _subject(surrogate: Surrogate, system: HarmonicSystem, omega: Any, dofs: Any, surrogate_dofs: Any) -> Subject:
     model, axis = as_model(surrogate), pulsations(omega)
-    if not isinstance(system, HarmonicSystem):
-        raise InputError(f"system must be a dp.HarmonicSystem, not a {type(system).__name__}")
+    system = as_system(system)
     if model.inputs.names != system.inputs.names:
         raise InputError(
             f"the surrogate's inputs are {listing(model.inputs.names)}; the system's {listing(system.inputs.names)}"

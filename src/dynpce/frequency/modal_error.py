@@ -7,15 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from dynpce._errors import InputError
+from dynpce._errors import InputError, warn
 from dynpce.core.blocks import block_rows
-from dynpce.core.checks import Array, Seed, as_indices
+from dynpce.core.checks import Array, Seed, as_indices, listing
 from dynpce.frequency.chaos_error import design_for
 from dynpce.frequency.estimate import ErrorEstimate, Subject
+from dynpce.frequency.natural import modes_below
 from dynpce.frequency.projection import residual_of
 from dynpce.pce.basis import Basis
 from dynpce.pce.expansion import PCE
 from dynpce.pce.fit import fit_pce
+
+# A large system keeps its modes up to this many times the top pulsation.
+_REACH = 2.0
+# A shape that turns from its nominal one to a cosine under this has mixed with another. Degree 0 checks so many points.
+_MIXED, _CHECKS = 0.9, 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +43,8 @@ class ModalError(ErrorEstimate):
         rows = system.applied_to(x, shapes)
         forces = np.empty((len(x), len(omega), shapes.shape[1]), complex)
         residual_of(rows, omega, subject.predict(x, np.arange(system.n_dofs)), forces)
+        for spectrum, vector in system.load.spectral(x, omega):
+            forces += spectrum[..., None] * (shapes @ vector)[:, None]
         # The diagonals of eq. 22, with K in the stiffness where the paper prints M.
         elastic, viscous, inertial = (np.einsum("njk,njk->nj", matrix, shapes) for matrix in rows[:3])
         reported = np.ascontiguousarray(shapes[..., subject.dofs])
@@ -48,14 +56,26 @@ def estimate(subject: Subject, degree: int, points: Any, modes: Any, rng: Seed) 
     if not subject.is_whole:
         raise InputError(
             f'method "modal" needs the residual, and so a surrogate of all {system.n_dofs} degrees of freedom; '
-            f'this one has {len(subject.covered)}. Use method="pce"'
+            f"this one has {len(subject.covered)}. Use the default method"
         )
-    nominal = system.modes()
-    chosen = (
-        np.arange(len(nominal.omega)) if modes is None else np.unique(as_indices(modes, len(nominal.omega), "modes"))
-    )
+    count = None
+    if system.is_large:
+        count = len(modes_below(system, _REACH * subject.axis.values.max(), one_more=True).omega)
+        count = max(count, 0 if modes is None else int(as_indices(modes, system.n_dofs, "modes").max()) + 2)
+    nominal = system.modes(count=count)
+    count = len(nominal.omega)
+    chosen = np.arange(count) if modes is None else np.unique(as_indices(modes, count, "modes"))
+    x = design_for(inputs, degree, points, rng) if degree else inputs.sample(_CHECKS, "lhs", rng)
+    shapes = system.modes(x, count).shapes.transpose(0, 2, 1)[:, chosen]
+
+    likeness = np.abs(np.sum(shapes * (system.mass.at(inputs.nominal) @ nominal.shapes).T[chosen], axis=2))
+    likeness /= np.sqrt(np.sum(shapes * system.mass.apply(np.tile(inputs.nominal, (len(x), 1)), shapes), axis=2))
+    mixing = (likeness.min(axis=0) < _MIXED) & (nominal.omega[chosen] < _REACH * subject.axis.values.max())
+    if mixing.any():
+        warn(
+            f'method "modal" is unreliable here: mode {listing(chosen[mixing])} (from 0) is so close to another that '
+            "their shapes mix or swap between samples. Use the default method"
+        )
     if degree == 0:
-        return ModalError(subject, "modal", 1, PCE(Basis(inputs, 0), nominal.shapes.T[None, chosen]))
-    x = design_for(inputs, degree, points, rng)
-    shapes = system.modes(x, chosen[-1] + 1).shapes.transpose(0, 2, 1)[:, chosen]
+        return ModalError(subject, "modal", len(x) + 1, PCE(Basis(inputs, 0), nominal.shapes.T[None, chosen]))
     return ModalError(subject, "modal", len(x) + 1, fit_pce(inputs, x, shapes, degree=degree, method="ols", folds=0))

@@ -2,25 +2,35 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from dynpce._errors import InputError
 from dynpce.core.blocks import block_rows, for_blocks
-from dynpce.core.checks import Array, as_count, as_grid, as_indices, as_numbers, read_only, require_finite
+from dynpce.core.checks import (
+    Array,
+    as_grid,
+    as_indices,
+    as_numbers,
+    require_finite,
+)
 from dynpce.core.inputs import Inputs, as_inputs
 from dynpce.core.surrogate import Axis, Model
-from dynpce.frequency.direct import Matrices, SingularError, solve_dense, solve_sparse
-from dynpce.frequency.modes import Modes, dense_modes
+from dynpce.frequency import natural
+from dynpce.frequency.direct import Matrices
+from dynpce.frequency.exact import ExactResponse
+from dynpce.frequency.modes import Modes
 from dynpce.frequency.projection import residual_of
-from dynpce.frequency.terms import Factor, Operator, as_operator
+from dynpce.frequency.small import IndefiniteError, Pencil
+from dynpce.frequency.subspace import Sample
+from dynpce.frequency.terms import Affine, Factor, Operator, Rayleigh, as_operator, is_semidefinite
 
-# Sparse matrices up to this size are solved as dense ones.
-_DENSE_SIZE = 100
+# Systems up to this size are solved in dense blocks, and larger ones one sample at a time.
+_DENSE_SIZE = 150
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -33,7 +43,7 @@ class HarmonicSystem:
     ----------
     stiffness, mass, damping, load
         Each is a constant array (dense or `scipy.sparse`), a `Term`, a list of those to be summed, or an assembly
-        function of the inputs. `damping` is viscous.
+        function of the inputs. `damping` is viscous, and may also be a `Rayleigh`.
     loss_factor
         Hysteretic damping: a number, an input's name, or a function of the inputs.
     """
@@ -43,12 +53,16 @@ class HarmonicSystem:
     mass: Operator
     load: Operator
     damping: Operator | None
+    rayleigh: tuple[Factor, Factor] | None
     loss_factor: Factor
     n_dofs: int
 
     def __init__(
         self, inputs: Inputs, *, stiffness: Any, mass: Any, load: Any, damping: Any = None, loss_factor: Any = 0.0
     ) -> None:
+        rayleigh = None
+        if isinstance(damping, Rayleigh):
+            rayleigh, damping = tuple(Factor(f, inputs, "damping") for f in (damping.mass, damping.stiffness)), None
         given = {"stiffness": stiffness, "mass": mass, "load": load} | ({} if damping is None else {"damping": damping})
         operators = {name: as_operator(value, as_inputs(inputs), name) for name, value in given.items()}
         size = operators["stiffness"].shape[0]
@@ -60,16 +74,20 @@ class HarmonicSystem:
             if name in ("mass", "damping") and operator.at(inputs.nominal).dtype.kind == "c":
                 raise InputError(f"{name} must be real; only stiffness and load may be complex")
         loss = Factor(loss_factor, inputs, "loss_factor")
+        if loss(inputs.nominal[None])[0] and operators["stiffness"].at(inputs.nominal).dtype.kind == "c":
+            raise InputError("the stiffness is complex, so it holds the hysteretic damping: leave loss_factor at 0")
         if loss(inputs.nominal[None])[0].real < 0:
             raise InputError("loss_factor must not be negative: time goes as exp(+i omega t)")
-        vars(self).update({"damping": None} | operators, inputs=inputs, loss_factor=loss, n_dofs=size)
+        vars(self).update(
+            {"damping": None} | operators, inputs=inputs, rayleigh=rayleigh, loss_factor=loss, n_dofs=size
+        )
 
     def __repr__(self) -> str:
         return f"<HarmonicSystem: {self.n_dofs} degrees of freedom, {len(self.inputs)} inputs>"
 
     def at(self, omega: Any, dofs: Any = None) -> ExactResponse:
         """The exact model at these pulsations, behind the surrogate interface: for `dp.propagate` and its kin."""
-        return ExactResponse(self, pulsations(omega), self.rows(dofs))
+        return ExactResponse(self, self.rows(dofs), pulsations(omega))
 
     def solve(self, x: Any, omega: Any, dofs: Any = None) -> Array:
         """The complex displacements (n, n_omega, n_dofs) at the points `x` (n, d), of all or of the listed `dofs`."""
@@ -91,77 +109,114 @@ class HarmonicSystem:
         y, out = y.reshape(expected), np.empty(expected, complex)
 
         def fill(rows: slice) -> None:
-            if not self.is_sparse:
-                return residual_of(self.dense_matrices(points[rows]), omega, y[rows], out[rows])
-            stiffness, damping, mass, load = self.sparse_matrices(points[rows.start])
-            u = y[rows.start].T
-            out[rows] = load - (stiffness @ u + 1j * omega * (damping @ u) - omega**2 * (mass @ u)).T
+            if self.is_large:
+                stiffness, damping, mass, load = self.sparse_matrices(points[rows.start])
+                u = y[rows.start].T
+                out[rows] = load - (stiffness @ u + 1j * omega * (damping @ u) - omega**2 * (mass @ u)).T
+            else:
+                residual_of(self.dense_matrices(points[rows]), omega, y[rows], out[rows])
+            for spectrum, vector in self.load.spectral(points[rows], omega):
+                out[rows] += spectrum[..., None] * vector
 
-        size = 1 if self.is_sparse else block_rows(2 * self.n_dofs * (len(omega) + 2 * self.n_dofs))
+        size = 1 if self.is_large else block_rows(2 * self.n_dofs * (len(omega) + 2 * self.n_dofs))
         for_blocks(fill, len(points), size, self.thread_safe)
         return out[0] if single else out
 
     def modes(self, x: Any = None, count: int | None = None) -> Modes:
-        """The lowest `count` undamped modes, or all, at the points `x`; by default at the nominal point."""
-        points, single = self.inputs.points(self.inputs.nominal if x is None else x, outside="allow")
-        nominal = self._nominal_modes
-        available = nominal.omega.shape[1]
-        count = available if count is None else as_count(count, "count")
-        if count > available:
-            raise InputError(f"count is {count}, but the system has {available} modes")
-        omega, shapes = np.empty((len(points), count)), np.empty((len(points), self.n_dofs, count))
+        """The lowest `count` undamped modes at the points `x`, by default at the nominal point.
 
-        def fill(rows: slice) -> None:
-            mass = self.mass.dense(points[rows])
-            found = dense_modes(self.stiffness.dense(points[rows]).real, mass)
-            agreement = np.sum(found.shapes[..., :count] * (mass @ nominal.shapes[..., :count]), axis=1, keepdims=True)
-            omega[rows], shapes[rows] = (
-                found.omega[:, :count],
-                found.shapes[..., :count] * np.where(agreement < 0, -1, 1),
-            )
+        `count` defaults to all the modes of a small system, and to ten of a large one.
+        """
+        return natural.modes_at(self, x, count)
 
-        for_blocks(fill, len(points), block_rows(8 * self.n_dofs**2), self.thread_safe)
-        return Modes(*(read_only(array[0] if single else array) for array in (omega, shapes)))
+    def natural_frequencies(self, count: int | None = None) -> Model:
+        """The lowest natural pulsations, in rad/s, as a surrogate: for `dp.propagate`, or to make runs for a PCE."""
+        return natural.Pulsations(self, len(self.modes(count=count).omega))
+
+    @property
+    def operators(self) -> dict[str, Operator]:
+        return {o.name: o for o in (self.stiffness, self.mass, self.damping, self.load) if o is not None}
+
+    @property
+    def is_large(self) -> bool:
+        return self.n_dofs > _DENSE_SIZE
 
     @cached_property
-    def _nominal_modes(self) -> Modes:
-        point = self.inputs.nominal[None]
-        omega, shapes = dense_modes(self.stiffness.dense(point).real, self.mass.dense(point))
-        # The sign is free: make the first large component positive.
-        leading = np.argmax(np.abs(shapes) > 0.3 * np.abs(shapes).max(axis=1, keepdims=True), axis=1, keepdims=True)
-        return Modes(omega, shapes * np.sign(np.take_along_axis(shapes, leading, axis=1)))
+    def is_symmetric(self) -> bool:
+        return all(o.is_symmetric(self.inputs) for name, o in self.operators.items() if name != "load")
 
     @property
     def thread_safe(self) -> bool:
-        operators = (self.stiffness, self.mass, self.load, self.damping)
-        return not (self.loss_factor.function or any(operator and operator.calls_back for operator in operators))
+        functions = [factor.function for factor in (self.loss_factor, *(self.rayleigh or ()))]
+        return not any(functions + [operator.calls_back for operator in self.operators.values()])
 
     def rows(self, dofs: Any, name: str = "dofs") -> Array:
         return np.arange(self.n_dofs) if dofs is None else as_indices(dofs, self.n_dofs, name)
 
-    def applied_to(self, x: Array, vectors: Array) -> Matrices:
-        """Each point's matrices and load times its real `vectors` (n, m, n_dofs); each product is a row."""
-        stiffness = self.stiffness.apply(x, vectors) * (1 + 1j * self.loss_factor(x))[:, None, None]
-        damping = self.damping.apply(x, vectors) if self.damping else np.zeros(vectors.shape)
-        return Matrices(
-            stiffness, damping, self.mass.apply(x, vectors), np.einsum("nmk,nk->nm", vectors, self.load.dense(x))
-        )
+    def require_stable(self, x: Array) -> None:
+        """Raise `IndefiniteError` for a point where a symmetric stiffness has a negative eigenvalue."""
+        stiffness, suspects = self.stiffness, np.arange(len(x) if self.is_symmetric else 0)
+        if len(suspects) and isinstance(stiffness, Affine) and stiffness.is_semidefinite:
+            weights = stiffness.weights(x).real
+            suspects = np.flatnonzero((weights < 0).any(axis=1)) if weights.min() < 0 else suspects[:0]
+        if len(suspects) and not self.is_large:
+            values = np.linalg.eigvalsh(stiffness.dense(x[suspects]).real)
+            suspects = suspects[values[:, 0] < 0]
+        for k in suspects:
+            if not is_semidefinite(stiffness.at(x[k]).real):
+                raise IndefiniteError(k)
 
-    @property
-    def is_sparse(self) -> bool:
-        return self.stiffness.is_sparse and self.n_dofs > _DENSE_SIZE
+    def _viscous(self, x: Array, stiffness: Any, mass: Any, damping: Any) -> Any:
+        """The viscous matrices of a block, or of one point, from its other ones."""
+        if self.rayleigh is None:
+            return 0 * mass if damping is None else damping
+        alpha, beta = (factor(x)[:, None, None] if np.ndim(mass) == 3 else factor(x)[0] for factor in self.rayleigh)
+        return alpha * mass + beta * stiffness.real
+
+    def _matrices(self, x: Array, of: Callable[[Operator], Any], load: Array) -> Matrices:
+        stiffness, mass, loss = of(self.stiffness), of(self.mass), 1 + 1j * self.loss_factor(x)
+        damping = self._viscous(x, stiffness, mass, self.damping and of(self.damping))
+        return Matrices(stiffness * (loss[:, None, None] if np.ndim(mass) == 3 else loss[0]), damping, mass, load)
 
     def dense_matrices(self, x: Array) -> Matrices:
-        mass = self.mass.dense(x)
-        stiffness = self.stiffness.dense(x) * (1 + 1j * self.loss_factor(x))[:, None, None]
-        return Matrices(
-            stiffness, self.damping.dense(x) if self.damping else np.zeros_like(mass), mass, self.load.dense(x)
-        )
+        """Of a block of points; the load without its parts that depend on the pulsation."""
+        return self._matrices(x, lambda operator: operator.dense(x), self.load.dense(x))
 
     def sparse_matrices(self, point: Array) -> Matrices:
-        stiffness = self.stiffness.at(point) * (1 + 1j * self.loss_factor(point[None])[0])
-        damping = self.damping.at(point) if self.damping else sparse.csc_array(self.mass.shape)
-        return Matrices(stiffness, damping, self.mass.at(point), self.load.at(point))
+        return self._matrices(point[None], lambda operator: operator.at(point), self.load.at(point))
+
+    def applied_to(self, x: Array, vectors: Array) -> Matrices:
+        """Each point's matrices and load times its real `vectors` (n, m, n_dofs); each product is a row."""
+        load = np.einsum("nmk,nk->nm", vectors, self.load.dense(x))
+        return self._matrices(x, lambda operator: operator.apply(x, vectors), load)
+
+    def pencil(self, x: Array, omega: Array, of: Callable[[Operator], Any]) -> Pencil:
+        """The system at the points `x`, with each matrix as `of(operator)` gives it."""
+        stiffness, loss, extra = of(self.stiffness), self.loss_factor(x)[:, None], None
+        alpha, beta = (factor(x)[:, None] for factor in self.rayleigh) if self.rayleigh else (0 * loss, 0 * loss)
+        if stiffness.dtype.kind == "c":
+            stiffness, extra = stiffness.real, stiffness.imag
+        factors = 1 + 1j * (loss + beta * omega), 1j * alpha * omega - omega**2
+        return Pencil(stiffness, of(self.mass), *factors, extra, of(self.damping) if self.damping else None)
+
+    def sample(self, point: Array, omega: Array, duals: Any = ()) -> Sample:
+        """One point's equations. The first load case is the system's; then comes a unit load on each of `duals`."""
+        pencil = self.pencil(point[None], omega, lambda operator: operator.at(point))
+        parts = [(np.ones((1, len(omega))), self.load.at(point)), *self.load.spectral(point[None], omega)]
+        real = [(unit * f[0], v) for f, vector in parts for unit, v in ((1, vector.real), (1j, vector.imag)) if v.any()]
+        vectors = np.zeros((len(real) + len(duals) or 1, self.n_dofs))
+        spectra = np.zeros((1 + len(duals), len(omega), len(vectors)), complex)
+        for k, (spectrum, vector) in enumerate(real):
+            spectra[0, :, k], vectors[k] = spectrum, vector
+        for k, dof in enumerate(duals, len(real)):
+            spectra[1 + k - len(real), :, k] = vectors[k, dof] = 1
+        return Sample(pencil._replace(elastic=pencil.elastic[0], inertial=pencil.inertial[0]), vectors, spectra)
+
+
+def as_system(system: Any) -> HarmonicSystem:
+    if not isinstance(system, HarmonicSystem):
+        raise InputError(f"system must be a dp.HarmonicSystem, not a {type(system).__name__}")
+    return system
 
 
 def pulsations(omega: Any) -> Axis:
@@ -169,49 +224,3 @@ def pulsations(omega: Any) -> Axis:
     if values.min() < 0:
         raise InputError(f"omega must not be negative, but holds {values.min():g}")
     return Axis("omega", "rad/s", values)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ExactResponse(Model):
-    """A system's exact response (n, n_omega, dofs), as a surrogate."""
-
-    system: HarmonicSystem
-    axis: Axis = field()
-    dofs: Array
-
-    def __post_init__(self) -> None:
-        shape = (len(self.axis.values), len(self.dofs))
-        self._set(inputs=self.system.inputs, shape=shape, dtype=np.dtype(complex), thread_safe=self.system.thread_safe)
-
-    @property
-    def block_rows(self) -> int:
-        return 1 if self.system.is_sparse else block_rows(self.shape[0] * self.shape[1] + 4 * self.system.n_dofs**2)
-
-    def fill(self, x: Array, out: Array) -> None:
-        system, omega = self.system, self.axis.values
-        rows = np.arange(len(x))
-        try:
-            if self.system.is_sparse:
-                for k, point in enumerate(x):
-                    rows = np.array([k])
-                    solve_sparse(system.sparse_matrices(point), omega, self.dofs, out[k])
-                return
-            matrices = system.dense_matrices(x)
-            if system.n_dofs != 3:
-                solve_dense(matrices, omega, self.dofs, out)
-                return
-            from dynpce._kernels.sweep import sweep
-
-            rows = np.flatnonzero(sweep(*matrices, omega, self.dofs, out))
-            if len(rows):
-                again = np.empty_like(out[rows])
-                solve_dense(Matrices(*(matrix[rows] for matrix in matrices)), omega, self.dofs, again)
-                out[rows] = again
-        except SingularError as error:
-            sample, pulsation = error.args
-            point = dict(zip(self.inputs.names, x[rows[sample]].tolist(), strict=True))
-            cause = "an undamped resonance: add damping" if pulsation else "a free structure: leave out omega = 0"
-            raise InputError(
-                f"the system is singular at omega = {pulsation:g} rad/s, for the inputs {point}. That is {cause}; "
-                "or a degree of freedom has neither stiffness nor mass"
-            ) from None

@@ -14,6 +14,11 @@ from scipy import sparse
 from dynpce._errors import InputError
 from dynpce.core.checks import Array, as_number, as_numbers, listing, read_only, require_finite
 from dynpce.core.inputs import Inputs
+from dynpce.frequency.small import IndefiniteError
+from dynpce.frequency.subspace import definite_solver
+
+# Relative to the diagonal: what is less unsymmetric, or less negative, than this was rounded in an export.
+_ASYMMETRY, _INDEFINITE = 1e-9, 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +29,7 @@ class Term:
     ----------
     factor
         An input's name, or a function of the inputs: ``lambda E, h: E * h**3``, or ``lambda p: p["E"] * p["h"]**3``.
+        A load's function may also take the pulsation, as `omega`: ``lambda unbalance, omega: unbalance * omega**2``.
     matrix
         Dense or `scipy.sparse`; a vector for a load.
     at
@@ -45,6 +51,14 @@ class Term:
             )
         if self.at is not None and as_number(self.at, "at") == 0:
             raise InputError("at must not be 0: the matrix is divided by it")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rayleigh:
+    """Viscous damping ``mass * M + stiffness * K``. Each is a number, an input's name or a function of the inputs."""
+
+    mass: Any = 0.0
+    stiffness: Any = 0.0
 
 
 class _Values(tuple[Any, ...]):
@@ -127,6 +141,15 @@ class Operator:
     shape: tuple[int, ...]
     is_sparse: bool
     calls_back: bool
+    # A load's parts that depend on the pulsation: each one's factor and vector.
+    spectra: Sequence[tuple[Callable[[Array, Array], Array], Array]] = ()
+
+    def spectral(self, x: Array, omega: Array) -> list[tuple[Array, Array]]:
+        """Each such part's factor (n, n_omega) and vector."""
+        return [(factor(x, omega), vector) for factor, vector in self.spectra]
+
+    def is_symmetric(self, inputs: Inputs) -> bool:
+        return all(_is_symmetric(self.at(point)) for point in inputs.sample(3, rng=0))
 
     def at(self, point: Array) -> Any:
         """The value at one point, sparse where its parts are."""
@@ -148,18 +171,32 @@ class Affine(Operator):
 
     def __init__(self, parts: Sequence[Any], inputs: Inputs, name: str) -> None:
         self.name = name
+        spectral = [part for part in parts if name == "load" and _takes_omega(getattr(part, "factor", None), inputs)]
+        self.spectra = [(_Spectrum(part, inputs), _clean(part.matrix, name)) for part in spectral]
+        parts = [part for part in parts if not any(part is other for other in spectral)] or [0 * self.spectra[0][1]]
         self.factors = [
             Factor(part.factor, inputs, name, part.at) if isinstance(part, Term) else Factor(1, inputs, name)
             for part in parts
         ]
         self.matrices = [_clean(part.matrix if isinstance(part, Term) else part, name) for part in parts]
         self.shape = self.matrices[0].shape
-        if any(matrix.shape != self.shape for matrix in self.matrices):
+        if any(matrix.shape != self.shape for matrix in [*self.matrices, *(vector for _, vector in self.spectra)]):
             raise InputError(f"the terms of {name} differ in size: {listing(m.shape for m in self.matrices)}")
         self.is_sparse = any(sparse.issparse(matrix) for matrix in self.matrices)
         if self.is_sparse:
             self.matrices = [sparse.csc_array(matrix) for matrix in self.matrices]
-        self.calls_back = any(factor.function for factor in self.factors)
+        self.calls_back = any(factor.function for factor in self.factors) or bool(spectral)
+        self.is_constant = not self.calls_back and all(
+            f.column is None or f.column not in inputs.varying for f in self.factors
+        )
+
+    def is_symmetric(self, inputs: Inputs) -> bool:
+        return all(map(_is_symmetric, self.matrices))
+
+    @cached_property
+    def is_semidefinite(self) -> bool:
+        """Whether every term is real and positive semi-definite."""
+        return all(m.dtype.kind != "c" and _is_symmetric(m) and is_semidefinite(m) for m in self.matrices)
 
     def weights(self, x: Array) -> Array:
         """Each term's factor, (n, terms)."""
@@ -183,6 +220,10 @@ class Assembled(Operator):
     calls_back = True
 
     def __init__(self, function: Callable[..., Any], inputs: Inputs, name: str) -> None:
+        if _takes_omega(function, inputs):
+            raise InputError(
+                f"the function for {name} takes omega: only a load may depend on it, as dp.Term(function, vector)"
+            )
         self.name, self.function = name, InputFunction(function, inputs)
         nominal = _clean(self.function(inputs.nominal), name)
         self.shape, self.is_sparse = nominal.shape, sparse.issparse(nominal)
@@ -205,6 +246,36 @@ def as_operator(value: Any, inputs: Inputs, name: str) -> Operator:
         isinstance(part, Term) or sparse.issparse(part) or np.ndim(part) >= rank for part in value
     )
     return Affine(value if is_list else [value], inputs, name)
+
+
+def _takes_omega(function: Any, inputs: Inputs) -> bool:
+    return callable(function) and "omega" not in inputs.names and "omega" in inspect.signature(function).parameters
+
+
+class _Spectrum:
+    """A load's factor, as a function of the inputs and the pulsation."""
+
+    def __init__(self, term: Term, inputs: Inputs) -> None:
+        laws = {name: inputs[name] for name in inputs.names} | {"omega": 1.0}
+        self.factor = Factor(term.factor, Inputs(laws), "load", term.at)
+
+    def __call__(self, x: Array, omega: Array) -> Array:
+        return self.factor(np.column_stack([x.repeat(len(omega), axis=0), np.tile(omega, len(x))])).reshape(len(x), -1)
+
+
+def _is_symmetric(matrix: Any) -> bool:
+    """To the digits that an export keeps. Entries count against their diagonals, so a stiff support hides none."""
+    sizes, difference = np.sqrt(np.abs(matrix.diagonal())), sparse.coo_array(matrix - matrix.T)
+    return bool(np.all(np.abs(difference.data) <= _ASYMMETRY * sizes[difference.row] * sizes[difference.col]))
+
+
+def is_semidefinite(matrix: Any) -> bool:
+    used = np.flatnonzero(abs(matrix).sum(axis=0))
+    part = matrix[np.ix_(used, used)]
+    try:
+        return not len(used) or bool(definite_solver(part + sparse.diags_array(_INDEFINITE * np.abs(part.diagonal()))))
+    except IndefiniteError:
+        return False
 
 
 def _dense(matrix: Any) -> Array:

@@ -75,13 +75,13 @@ class Trajectories(CurvesAt, Fitted):
         return self.axis.values
 
     @cached_property
-    def _shared(self) -> tuple[Array, ...]:
+    def _shared(self) -> Array:
         """The outputs that all runs have in common, such as an initial condition."""
-        return np.nonzero(np.ptp(self.training.y, axis=0) == 0)
+        return np.flatnonzero(np.ptp(self.training.y, axis=0) == 0)
 
     def fill(self, x: Array, out: Array) -> None:
         super().fill(x, out)
-        out[:, *self._shared] = self.training.y[0][self._shared]
+        out.reshape(len(x), -1)[:, self._shared] = self.training.y[0].flat[self._shared]
 
     def predict(self, x: Any, t: Any = None) -> Array:
         """The runs at the points `x` (n, d), at the fitted times or at other times `t` within their span."""

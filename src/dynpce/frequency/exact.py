@@ -1,0 +1,172 @@
+"""The exact response, by the fastest route for the system's size. Every fast route checks itself against LU's."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dynpce._errors import InputError
+from dynpce.core.blocks import block_rows
+from dynpce.core.checks import Array
+from dynpce.core.inputs import Inputs
+from dynpce.core.surrogate import Axis, Model
+from dynpce.frequency.direct import Matrices, SingularError, solve_dense, solve_sparse
+from dynpce.frequency.projection import residual_of
+from dynpce.frequency.small import SHIFT, IndefiniteError, ModalSweep
+from dynpce.frequency.subspace import Metric, Projection, Sample
+
+if TYPE_CHECKING:
+    from dynpce.frequency.system import HarmonicSystem
+
+# With fewer pulsations than this, a factorisation for each is as fast.
+_SWEEP = 4
+# A solution is accepted if its residual is under this share of the load, or within round-off of the elastic forces.
+_RESIDUAL, _ROUND_OFF = 1e-10, 1e-14
+# The Krylov basis starts with so many vectors, and doubles while that is worth it; so many rounds follow residuals.
+_KRYLOV, _LONGEST_KRYLOV, _ROUNDS, _SKETCH = 40, 320, 12, 12
+_CHECKED_VALUES = 2**22
+
+
+@contextlib.contextmanager
+def naming_faults(inputs: Inputs, x: Array) -> Iterator[None]:
+    """Turn a solver's failure on one of the points `x` into an error that names it."""
+    try:
+        yield
+    except (SingularError, IndefiniteError) as error:
+        point = dict(zip(inputs.names, x[error.args[0]].tolist(), strict=True))
+        if isinstance(error, IndefiniteError):
+            raise InputError(
+                f"the stiffness is indefinite for the inputs {point}, so the structure is unstable: narrow their "
+                "distributions, or use a lognormal one for what must stay positive. Or the system is singular: "
+                "a degree of freedom has neither stiffness nor mass"
+            ) from None
+        pulsation = error.args[1]
+        cause = "an undamped resonance: add damping" if pulsation else "a free structure: leave out omega = 0"
+        raise InputError(
+            f"the system is singular at omega = {pulsation:g} rad/s, for the inputs {point}. That is {cause}; "
+            "or a degree of freedom has neither stiffness nor mass"
+        ) from None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ExactResponse(Model):
+    """A system's exact response (n, n_omega, dofs), as a surrogate."""
+
+    system: HarmonicSystem
+    dofs: Array
+    axis: Axis = field()
+
+    def __post_init__(self) -> None:
+        shape = (len(self.axis.values), len(self.dofs))
+        self._set(inputs=self.system.inputs, shape=shape, dtype=np.dtype(complex), thread_safe=self.system.thread_safe)
+
+    @property
+    def block_rows(self) -> int:
+        size = self.system.n_dofs
+        return 1 if self.system.is_large else block_rows(self.shape[0] * size * (1 if size == 3 else 8) + 4 * size**2)
+
+    def fill(self, x: Array, out: Array) -> None:
+        if self.system.is_large:
+            for k in range(len(x)):
+                with naming_faults(self.inputs, x[k:]):
+                    self._fill_large(x[k], out[k])
+            return
+        with naming_faults(self.inputs, x):
+            self.system.require_stable(x)
+            matrices = self.system.dense_matrices(x)
+            self._fill_small(x, matrices, out)
+            for spectrum, vector in self.system.load.spectral(x, self.axis.values):
+                part = np.empty_like(out)
+                self._fill_small(x, matrices._replace(load=np.tile(vector, (len(x), 1))), part)
+                out += spectrum[..., None] * part
+
+    def _fill_small(self, x: Array, matrices: Matrices, out: Array) -> None:
+        system, omega = self.system, self.axis.values
+        doubtful: Any = np.ones(len(x), bool)
+        if system.n_dofs == 3:
+            from dynpce._kernels.sweep import sweep
+
+            doubtful = sweep(*matrices, omega, self.dofs, out)
+        elif len(omega) >= _SWEEP and system.is_symmetric:
+            with contextlib.suppress(IndefiniteError):
+                modal = ModalSweep(system.pencil(x, omega, lambda operator: operator.dense(x)), omega)
+                y = np.ascontiguousarray(modal.solve(matrices.load[:, None]), complex)
+                residual = np.empty_like(y)
+                residual_of(matrices, omega, y, residual)
+                diagonal = np.abs(np.einsum("nii->ni", matrices.stiffness))[:, None]
+                doubtful = (modal.singular | _unbalanced(residual, matrices.load[:, None], y, diagonal)).any(axis=1)
+                out[...] = y[..., self.dofs]
+        if doubtful.any():
+            rows, again = np.flatnonzero(doubtful), np.empty_like(out[doubtful])
+            try:
+                solve_dense(Matrices(*(matrix[rows] for matrix in matrices)), omega, self.dofs, again)
+            except SingularError as error:
+                raise SingularError(rows[error.args[0]], error.args[1]) from None
+            out[rows] = again
+
+    def _fill_large(self, point: Array, out: Array) -> None:
+        system, omega = self.system, self.axis.values
+        sample, unsolved = system.sample(point, omega), np.ones(len(omega), bool)
+        if len(omega) >= _SWEEP and omega.any() and system.is_symmetric and sample.vectors.any():
+            projection, unsolved = _converged(sample, omega)
+            out[...] = projection.solutions[0] @ projection.basis[:, self.dofs]
+        else:
+            system.require_stable(point[None])
+        matrices = system.sparse_matrices(point) if unsolved.any() else None
+        for k in np.flatnonzero(unsolved):
+            assert matrices is not None
+            out[k] = solve_sparse(matrices._replace(load=sample.spectra[0, k] @ sample.vectors), omega[k])[self.dofs]
+
+
+def _unbalanced(residual: Array, load: Array, y: Array, diagonal: Array) -> Array:
+    """Whether each residual is too large. Forces are scaled by the stiffness's `diagonal`, so units do not matter."""
+    diagonal = np.maximum(diagonal, 1e-30 * diagonal.max() + 1e-300)
+
+    def norm(values: Array, weights: Array) -> Array:
+        return np.sqrt(np.einsum("...i,...i->...", values.real**2 + values.imag**2, weights))
+
+    return ~(norm(residual, 1 / diagonal) <= _RESIDUAL * norm(load, 1 / diagonal) + _ROUND_OFF * norm(y, diagonal))
+
+
+def _converged(sample: Sample, omega: Array) -> tuple[Projection, Array]:
+    """One real factorisation and a Krylov basis serve the whole sweep. Also returns the pulsations that they miss."""
+    pencil, rng = sample.pencil, np.random.default_rng(0)
+    metric = Metric.of(pencil.stiffness + SHIFT * omega.max() ** 2 * pencil.mass)
+    steps, coupled = _KRYLOV, pencil.extra is not None or pencil.damping is not None
+    projection = Projection(sample, omega, metric.krylov(pencil.mass, sample.vectors, steps))
+    # The basis must outnumber the modes in the band.
+    while (needed := 2 * _modes_in_band(projection) + 20) > steps and steps < min(_LONGEST_KRYLOV, 8 * len(omega)):
+        steps = min(max(needed, 3 * steps // 2), _LONGEST_KRYLOV)
+        projection = Projection(sample, omega, metric.krylov(pencil.mass, sample.vectors, steps))
+    missed = _missed(projection, metric)
+    for _ in range(_ROUNDS):
+        if missed.sum() < _SWEEP:
+            break
+        weights = missed / (np.linalg.norm(projection.solutions, axis=2) + 1e-300)
+        for _ in range(1 if coupled else 2):
+            projection = projection.enriched(metric, weights, 2 * _SKETCH if coupled else _SKETCH, rng, 1e-8)
+        missed = _missed(projection, metric)
+    return projection, missed | projection.sweep.singular[0]
+
+
+def _modes_in_band(projection: Projection) -> int:
+    _, stiffnesses, masses = projection.sweep.modes
+    return int(np.sum(stiffnesses < projection.omega.max() ** 2 * masses))
+
+
+def _missed(projection: Projection, metric: Metric) -> Array:
+    """The pulsations whose residual is too large, found a few at a time so that all DOFs are never held for all."""
+    sample, basis, diagonal = projection.sample, projection.basis, metric.matrix.diagonal()
+    n, step = len(projection.omega), max(1, _CHECKED_VALUES // basis.shape[1])
+    residuals = np.empty(n)
+    for start in range(0, n, step):
+        part = slice(start, start + step)
+        columns = projection.residuals(lambda v, part=part: np.vstack([v[0, part].real, v[0, part].imag]))  # type: ignore[misc]
+        residuals[part] = np.sqrt(((1 / diagonal) @ columns**2).reshape(2, -1).sum(axis=0))
+    loads = np.abs(sample.spectra[0]) @ np.sqrt(sample.vectors**2 @ (1 / diagonal))
+    forces = np.abs(projection.solutions[0]) @ np.sqrt(basis**2 @ diagonal)
+    return ~(residuals <= _RESIDUAL * loads + _ROUND_OFF * forces)

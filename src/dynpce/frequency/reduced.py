@@ -1,0 +1,106 @@
+"""A system projected on a few vectors, as a surrogate."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dynpce.core.blocks import block_rows, map_blocks
+from dynpce.core.checks import Array
+from dynpce.core.surrogate import Axis, Model
+from dynpce.frequency.affine import Reduced
+from dynpce.frequency.direct import SingularError
+from dynpce.frequency.exact import naming_faults
+from dynpce.frequency.small import ModalSweep
+from dynpce.frequency.system import HarmonicSystem
+
+if TYPE_CHECKING:
+    from dynpce.frequency.bound import Bound
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ReducedModel(Model):
+    """The response (n, n_omega, dofs) of a Galerkin projection, as `dp.reduce` returns it.
+
+    Attributes
+    ----------
+    basis : (rank, n_dofs)
+    validation_error
+        The relative L2 error on samples that did not shape the basis.
+    full_solves
+        How many samples were solved at full size to build it.
+    """
+
+    system: HarmonicSystem
+    dofs: Array
+    basis: Array
+    operators: dict[str, Reduced]
+    axis: Axis = field()
+    validation_error: float = 0.0
+    full_solves: int = 0
+
+    def __post_init__(self) -> None:
+        self._set(inputs=self.system.inputs, shape=(len(self.axis.values), len(self.dofs)), dtype=np.dtype(complex))
+        self._set(thread_safe=self.system.thread_safe)
+
+    @property
+    def rank(self) -> int:
+        return len(self.basis)
+
+    @cached_property
+    def observers(self) -> Array:
+        """(dofs, rank)"""
+        return np.ascontiguousarray(self.basis[:, self.dofs].T)
+
+    @cached_property
+    def _spectral_vectors(self) -> Array:
+        return np.array([self.basis @ vector for _, vector in self.system.load.spectra])
+
+    @property
+    def block_rows(self) -> int:
+        return block_rows(4 * self.rank**2 + 2 * self.shape[0] * (2 * self.rank + self.shape[1]))
+
+    def sweep(self, x: Array) -> ModalSweep:
+        omega = self.axis.values
+        sweep = ModalSweep(self.system.pencil(x, omega, lambda operator: self.operators[operator.name](x)), omega)
+        with naming_faults(self.inputs, x):
+            if sweep.singular.any():
+                sample, k = np.argwhere(sweep.singular)[0]
+                raise SingularError(sample, omega[k])
+        return sweep
+
+    def loads(self, x: Array) -> Array:
+        """(n, n_omega or 1, rank)"""
+        spectral = zip(self.system.load.spectral(x, self.axis.values), self._spectral_vectors, strict=True)
+        return sum(
+            (spectrum[..., None] * vector for (spectrum, _), vector in spectral), self.operators["load"](x)[:, None]
+        )
+
+    def fill(self, x: Array, out: Array) -> None:
+        out[...] = self.sweep(x).solve(self.loads(x), self.observers)
+
+    def within(self, directions: Array) -> ReducedModel:
+        """The model on the combinations `directions` (smaller rank, rank) of its basis."""
+        basis = directions @ self.basis
+        operators = {name: operator.within(directions, basis) for name, operator in self.operators.items()}
+        return replace(self, basis=basis, operators=operators)
+
+    @cached_property
+    def _bound(self) -> Bound:
+        from dynpce.frequency.bound import Bound
+
+        return Bound(self)
+
+    def error_bound(self, x: Any) -> Array:
+        """A guaranteed bound on |true - predicted|, shaped like `predict(x)`.
+
+        It needs a loss factor as the only damping, a constant mass, a supported structure, and a stiffness made of
+        real, semi-definite terms with positive factors. Elsewhere it is refused. The first call prepares it.
+        """
+        (points, single), bound = self.inputs.points(x), self._bound
+        parts = map_blocks(lambda rows: bound(points[rows]), len(points), self.block_rows, self.thread_safe)
+        values = np.concatenate([np.empty((0, *self.shape)), *parts])
+        return values[0] if single else values
