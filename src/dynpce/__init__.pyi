@@ -16,6 +16,7 @@ from .core.surrogate import Surrogate as Surrogate
 from .core.threads import threads as threads
 from .frequency.estimation import estimate_error as estimate_error
 from .frequency.reduction import reduce as reduce
+from .frequency.samples.fit import fit_frf as fit_frf
 from .frequency.system import HarmonicSystem as HarmonicSystem
 from .frequency.terms import Rayleigh as Rayleigh
 from .frequency.terms import Term as Term

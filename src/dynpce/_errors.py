@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A fault in what the caller passed. The message names the cause and the remedy."""
 
 
+class MissingPart(InputError, AttributeError):
+    """What was asked of a surrogate belongs to another method."""
+
+
 class DynpceWarning(UserWarning):
     """A result that was computed, but should not be trusted without a look."""
 

@@ -27,7 +27,9 @@ def direct(parts, x, omega, dofs):
         k, m, c = value(parts["stiffness"], point), value(parts["mass"], point), parts.get("damping", 0)
         c = c.mass * m + c.stiffness * k if isinstance(c, dp.Rayleigh) else value(c, point)
         loss = 1 + 1j * parts.get("loss_factor", 0)
-        responses.append([np.linalg.solve(k * loss + 1j * w * c - w**2 * m, value(parts["load"], point))[dofs] for w in omega])
+        responses.append(
+            [np.linalg.solve(k * loss + 1j * w * c - w**2 * m, value(parts["load"], point))[dofs] for w in omega]
+        )
     return np.array(responses)
 
 
@@ -37,7 +39,9 @@ def relative(estimate, truth):
 
 def nonlinear_function(parts):
     terms = parts["stiffness"]
-    return parts | {"stiffness": lambda p: sum(p[term.factor] ** (1 + k % 3) * term.matrix for k, term in enumerate(terms))}
+    return parts | {
+        "stiffness": lambda p: sum(p[term.factor] ** (1 + k % 3) * term.matrix for k, term in enumerate(terms))
+    }
 
 
 def lumped(parts):
@@ -51,9 +55,11 @@ KINDS = {
     "rayleigh": lambda parts: parts | {"damping": dp.Rayleigh(mass=0.02, stiffness=1e-3), "loss_factor": 0},
     "function": nonlinear_function,
     "singular, uncertain mass": lumped,
-    "complex": lambda parts: parts
-    | {"stiffness": [*parts["stiffness"], 0.05j * parts["stiffness"][2].matrix], "loss_factor": 0}
-    | {"load": [dp.Term("E1", parts["load"], at=1), 1j * np.roll(parts["load"], 40)]},
+    "complex": lambda parts: (
+        parts
+        | {"stiffness": [*parts["stiffness"], 0.05j * parts["stiffness"][2].matrix], "loss_factor": 0}
+        | {"load": [dp.Term("E1", parts["load"], at=1), 1j * np.roll(parts["load"], 40)]}
+    ),
 }
 
 
@@ -118,7 +124,10 @@ def test_the_bound_holds_and_says_something(make, tol):
     assert dp.propagate(dp.derive(model, "db"), 20).quantiles.shape == (2, 200, 2)
 
 
-@pytest.mark.parametrize(("kind", "cause"), [("dashpots", "viscous"), ("function", "assembly"), ("singular, uncertain mass", "constant mass")])
+@pytest.mark.parametrize(
+    ("kind", "cause"),
+    [("dashpots", "viscous"), ("function", "assembly"), ("singular, uncertain mass", "constant mass")],
+)
 def test_the_bound_is_refused_without_its_assumptions(kind, cause):
     parts, omega, dof = models.membrane(6)
     with pytest.raises(dp.InputError, match=cause):
@@ -134,7 +143,9 @@ def test_a_load_that_depends_on_the_pulsation(cells):
     assert relative(system.solve(x, omega[::9], [dof]), expected) < 1e-9
     assert np.abs(system.residual(x, omega, system.at(omega))).max() < 1e-6
     model = dp.reduce(system, omega[::9], [dof])
-    assert (np.abs(model.predict(x) - expected) <= model.error_bound(x)).all() and relative(model.predict(x), expected) < 3e-4
+    assert (np.abs(model.predict(x) - expected) <= model.error_bound(x)).all() and relative(
+        model.predict(x), expected
+    ) < 3e-4
 
 
 def test_sparse_modes_and_the_modal_estimator():
@@ -174,7 +185,9 @@ def rotor(folder):
 
 
 def rotor_from_ansys(folder):
-    return *(sparse.csc_array(io.mmread(folder / f"rotorAnsys{name}MatrixSparse.txt")) for name in ("Stiffness", "Mass")), 2 * np.pi * 250
+    return *(
+        sparse.csc_array(io.mmread(folder / f"rotorAnsys{name}MatrixSparse.txt")) for name in ("Stiffness", "Mass")
+    ), 2 * np.pi * 250
 
 
 @pytest.mark.parametrize("read", [rotor, rotor_from_ansys])

@@ -59,7 +59,7 @@ def test_crossing_poles_are_grouped(cube):
 
     x, test = cube(2).sample(40, rng=0), cube(2).sample(99, rng=1)
     field = fit_poles(cube(2), x, *model(x), Ridge())
-    assert field.sizes == (1, 2)
+    assert field.grouping.sizes == (1, 2)
     np.testing.assert_allclose(response(*field(test)), response(*model(test)), atol=1e-6)
 
 

@@ -85,6 +85,12 @@ def as_choice(value: Any, name: str, choices: Collection[str]) -> str:
     return value
 
 
+def as_names(channels: Any, count: int) -> tuple[str, ...] | None:
+    if channels is not None and (isinstance(channels, str) or len(channels) != count):
+        raise InputError(f"channels must list a name for each of the {count} channels, not {channels!r}")
+    return None if channels is None else tuple(map(str, channels))
+
+
 def as_rng(seed: Seed) -> np.random.Generator:
     try:
         return np.random.default_rng(seed)

@@ -5,18 +5,28 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Generic, TypeVar
 
 import numpy as np
 
+from dynpce._errors import InputError
 from dynpce._threads import parallel_map
 from dynpce.core.checks import Array
-from dynpce.core.crossval import Fold
+from dynpce.core.crossval import Fold, cross_validate
+from dynpce.core.progress import Progress
 
 Fit = TypeVar("Fit")
 
+FOLDS = FEWEST_RUNS = 4
 # After one fold, two, and more, a candidate stays in the race while its error is within this factor of the best.
 _MARGINS = (10.0, 3.0, 1.5)
+# After so many folds the leader wins.
+_LONGEST = 4
+
+
+class Unsuitable(Exception):
+    """A method declines these runs, for the reason given."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +50,7 @@ class Trial:
     note: str = ""
 
 
-@dataclass
+@dataclass(eq=False)
 class Candidate(Generic[Fit]):
     """`fit(rows)` fits those runs."""
 
@@ -87,7 +97,7 @@ class Race(Generic[Fit]):
         for done in range(1, len(self.folds) + 1):
             limit = _MARGINS[min(done, len(_MARGINS)) - 1] * min(map(self.excess, running))
             running = [candidate for candidate in running if self.excess(candidate) <= limit]
-            if len(running) == 1 or done == len(self.folds):
+            if len(running) == 1 or done == min(len(self.folds), _LONGEST):
                 break
             list(parallel_map(self._advance, running))
         return min(running, key=self.excess)
@@ -99,11 +109,17 @@ class Race(Generic[Fit]):
             return candidate.predictions[place]
         return self.predict(candidate.fit(fold.train), fold.test)
 
-    @property
-    def trials(self) -> tuple[Trial, ...]:
-        """Those that got furthest first, and among them the best."""
-        ranked = sorted(self.entered, key=lambda candidate: (-len(candidate.errors), candidate.error))
-        return (*(Trial(c.method, c.variant, c.error, len(c.errors)) for c in ranked), *self.absent)
+    def finish(self, y: Array, validate: bool, progress: Progress) -> tuple[Fit, Array | None, tuple[Trial, ...]]:
+        """The winner's fit to all the runs, its held-out predictions if asked, and the trials, with its own first."""
+        if not self.entered:
+            first = self.absent[0]
+            raise InputError(f'method "{first.method}" does not suit these runs: {first.note}. Try method="auto"')
+        winner, rows, folds = self.winner(), np.arange(len(y)), self.folds if validate else []
+        fit, held_out = cross_validate(partial(winner.fit, rows), partial(self.held_out, winner), folds, y, progress)
+        if held_out is not None:
+            winner.errors = [self.errors(held_out[fold.test], fold.test) for fold in folds]
+        ranked = sorted(self.entered, key=lambda c: (c is not winner, -len(c.errors), c.error))
+        return fit, held_out, (*(Trial(c.method, c.variant, c.error, len(c.errors)) for c in ranked), *self.absent)
 
     def _advance(self, candidate: Candidate[Fit]) -> None:
         fold = self.folds[len(candidate.errors)]

@@ -11,7 +11,7 @@ import numpy as np
 
 from dynpce._errors import InputError
 from dynpce.core.blocks import block_rows, for_blocks, map_blocks
-from dynpce.core.checks import Array, as_numbers, require_memory
+from dynpce.core.checks import Array, as_grid, as_numbers, require_memory
 from dynpce.core.inputs import Inputs
 from dynpce.core.progress import Progress, track
 
@@ -48,6 +48,16 @@ class Axis:
         if len(steps) and not np.allclose(steps, steps[0], rtol=1e-3, atol=0):
             weights[order] = np.append(steps, 0) + np.append(0, steps)
         return weights / weights.sum()
+
+    def within(self, values: Any) -> Array:
+        """`values` as a grid, which must lie in the span of this increasing axis."""
+        at, (start, end) = as_grid(values, self.name, increasing=False), self.values[[0, -1]]
+        if max(start - at.min(), at.max() - end) > _SAME_GRID * (end - start):
+            raise InputError(
+                f"{self.name} runs from {at.min():g} to {at.max():g}, outside the fitted span from {start:g} to "
+                f"{end:g}: a surrogate cannot tell what lies beyond its runs"
+            )
+        return np.clip(at, start, end)
 
     def require_equal(self, values: Array) -> None:
         """Refuse a grid, passed beside a surrogate, that is not the surrogate's own."""

@@ -71,6 +71,8 @@ def _subject(surrogate: Surrogate, system: HarmonicSystem, omega: Any, dofs: Any
         raise InputError(
             f"the surrogate's inputs are {listing(model.inputs.names)}; the system's {listing(system.inputs.names)}"
         )
+    if getattr(model, "kind", "receptance") != "receptance":
+        raise InputError("the system gives displacements, so the surrogate must be a receptance")
     if model.axis is not None:
         model.axis.require_equal(axis.values)
     covered = system.rows(getattr(model, "dofs", None) if surrogate_dofs is None else surrogate_dofs, "surrogate_dofs")

@@ -32,7 +32,7 @@ Excess = Callable[[Array, Array, Array], float]
 _MOST_DUALS = 12
 _BATCH, _MOST_ROUNDS, _MOST_RANK = 4, 40, 1500
 # The basis must meet the first share of the tolerance on two new batches; compressed, it may use up the second.
-_GROWN, _COMPRESSED = 0.25, 0.5
+_GROWN, _COMPRESSED = 0.2, 0.35
 # A sample is enriched by sketches of at least so many residuals, of which directions down to this share of energy stay.
 _SKETCH, _KEPT = 12, 1e-4
 # It counts as solved once a step changes it by less than this share of its error, or after so many.

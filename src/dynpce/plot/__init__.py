@@ -2,12 +2,13 @@
 
 from dynpce.plot.curves import band, comparison, error_curve, parity, runs
 from dynpce.plot.sensitivity import distribution, exceedance, gradient, held_out, sobol_bars, sobol_curves
-from dynpce.plot.spectra import mse_curves, natural_frequencies
+from dynpce.plot.spectra import bode, mse_curves, natural_frequencies
 from dynpce.plot.warping import aligned_runs, similarity
 
 __all__ = [
     "aligned_runs",
     "band",
+    "bode",
     "comparison",
     "distribution",
     "error_curve",

@@ -8,9 +8,14 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from dynpce.analysis.derived import derive
+from dynpce.analysis.propagation import propagate
+from dynpce.core.checks import Array
+from dynpce.core.surrogate import as_model
 from dynpce.frequency.modes import Modes
 from dynpce.frequency.system import pulsations
 from dynpce.plot._axes import TRUTH, abscissa, axes, legend, literal, one_channel
+from dynpce.plot.curves import band
 
 
 def mse_curves(
@@ -26,6 +31,25 @@ def mse_curves(
             level = 10 * np.log10(one_channel(mse, 1, channel))
             ax.plot(at, level, color=f"C{(3, 9, 2, 1, 4)[k % 5]}", linewidth=1, label=literal(label))
     return legend(ax)
+
+
+def bode(
+    surrogate: Any, *, channel: int = 0, n: int = 10_000, level: float = 0.95, ax: tuple[Axes, Axes] | None = None
+) -> tuple[Axes, Axes]:
+    """The magnitude and the phase of a complex surrogate over its inputs, each with a band. `ax` is a pair."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = tuple(pyplot.subplots(2, sharex=True, layout="constrained")[1])
+    model, tails = as_model(surrogate), np.array([1 - level, 1 + level]) / 2
+
+    def phase(y: Array) -> Array:
+        # Unwrapped along the axis, from a start between -270 and 90 degrees: a receptance starts at 0 or -180.
+        return np.degrees(np.unwrap(np.angle(1j * y), axis=1)) - 90
+
+    for own, quantity, label in ((ax[0], "db", "magnitude (dB)"), (ax[1], phase, "phase (degrees)")):
+        band(propagate(derive(model, quantity), n, quantiles=tails), channel=channel, ylabel=label, ax=own)
+    return ax
 
 
 def natural_frequencies(modes: Modes, *, ax: Axes | None = None) -> Axes:

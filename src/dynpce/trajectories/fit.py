@@ -5,28 +5,26 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from dynpce._errors import InputError
 from dynpce._threads import blas_threads
-from dynpce.core.checks import Array, Seed, as_choice, as_indices, as_real, require_finite
-from dynpce.core.choice import Race, Trial
-from dynpce.core.crossval import cross_validate, make_folds
+from dynpce.core.checks import Array, Seed, as_choice, as_indices, as_names, as_real, require_finite
+from dynpce.core.choice import FEWEST_RUNS, FOLDS, Race, Trial, Unsuitable
+from dynpce.core.crossval import make_folds
 from dynpce.core.fitted import Training, check_runs
 from dynpce.core.inputs import Inputs, as_inputs
 from dynpce.core.progress import Progress, track
 from dynpce.core.surrogate import Axis
 from dynpce.trajectories.fitters import SPARSE
 from dynpce.trajectories.ingest import common_grid
-from dynpce.trajectories.method import Curves, Runs, Unsuitable
+from dynpce.trajectories.method import Curves, Runs
 from dynpce.trajectories.periods import PERIOD_ESTIMATES
 from dynpce.trajectories.selection import METHODS, enter_candidates, preparations
 from dynpce.trajectories.surrogate import CurvesAt, Trajectories
 
-_FOLDS, _FEWEST_RUNS = 4, 4
 # Without folds, a named method's quick fit stands if it is this close to some of its runs. It has at most half as
 # many terms as there are runs, so it cannot get there by interpolating them.
 _CLOSE, _CHECKED_RUNS = 1e-10, 32
@@ -42,7 +40,7 @@ def fit_trajectories(
     reference: Any = None,
     period: str = "spectrum",
     span: tuple[float, float] | None = None,
-    folds: int = _FOLDS,
+    folds: int = FOLDS,
     channels: Sequence[str] | None = None,
     unit: str = "s",
     drop_failed: bool = False,
@@ -77,10 +75,9 @@ def fit_trajectories(
     methods = METHODS if as_choice(method, "method", ("auto", *METHODS)) == "auto" else (method,)
     y, t = common_grid(y, t, span)
     chosen = _reference(reference, y)
-    x, y = check_runs(as_inputs(inputs), x, y, drop_failed=drop_failed, least=_FEWEST_RUNS)
+    x, y = check_runs(as_inputs(inputs), x, y, drop_failed=drop_failed, least=FEWEST_RUNS)
     runs, parts, everything = Runs.of(inputs, x, y, t), make_folds(x, folds, rng), np.arange(len(x))
-    if channels is not None and (isinstance(channels, str) or len(channels) != len(runs.given)):
-        raise InputError(f"channels must list a name for each of the {len(runs.given)} channels, not {channels!r}")
+    names = as_names(channels, len(runs.given))
     if chosen is not None:
         chosen = Runs.of(inputs, x[:1], chosen[None], t).y[runs.lead_channel, 0]
     ways = preparations(runs, {"reference": chosen, "period": period})
@@ -90,8 +87,7 @@ def fit_trajectories(
         return CurvesAt(inputs, curves, runs.times, y.shape[2:]).evaluate(x[rows])
 
     def surrogate(curves: Curves, name: str, held_out: Array | None, trials: tuple[Trial, ...]) -> Trajectories:
-        names, training = None if channels is None else tuple(map(str, channels)), Training(x, y, held_out)
-        axis = Axis("t", str(unit), t)
+        training, axis = Training(x, y, held_out), Axis("t", str(unit), t)
         return Trajectories(inputs, curves, runs.times, y.shape[2:], runs.step, name, trials, training, axis, names)
 
     with blas_threads(1):
@@ -101,20 +97,10 @@ def fit_trajectories(
                 if runs.errors(predict(curves, some), some).mean() < _CLOSE:
                     return surrogate(curves, method, None, (Trial(method, SPARSE.name),))
 
-        race = Race(parts or make_folds(x, _FOLDS, rng), predict, runs.errors, runs.noise_error)
+        race = Race(parts or make_folds(x, FOLDS, rng), predict, runs.errors, runs.noise_error)
         list(track(enter_candidates(race, runs, methods, ways), 4, "trying methods", progress))
-        if not race.entered:
-            raise InputError(f'method "{method}" does not suit these runs: {race.absent[0].note}. Try method="auto"')
-        winner = race.winner()
-        held_out_of = functools.partial(race.held_out, winner)
-        curves, held_out = cross_validate(lambda: winner.fit(everything), held_out_of, parts, y, progress)
-    trials = race.trials
-    if held_out is not None:
-        trials = (
-            replace(trials[0], error=float(runs.errors(held_out, everything).mean()), folds=len(parts)),
-            *trials[1:],
-        )
-    fit = surrogate(curves, winner.method, held_out, trials)
+        curves, held_out, trials = race.finish(y, bool(parts), progress)
+    fit = surrogate(curves, trials[0].method, held_out, trials)
     fit.warn_if_poor("Add runs, or fit a shorter span; .trials tells what was tried.")
     return fit
 

@@ -9,12 +9,13 @@ import numpy as np
 from scipy import special
 
 from dynpce.core.checks import Array
+from dynpce.core.choice import Unsuitable
 from dynpce.fields.compression import Field, fit_field
 from dynpce.fields.resampling import continue_cycles
 from dynpce.pce import sparse
 from dynpce.pce.search import DegreeSearch
 from dynpce.trajectories.landmarks import find_extrema
-from dynpce.trajectories.method import Fitter, Runs, Unsuitable
+from dynpce.trajectories.method import Fitter, Runs
 from dynpce.trajectories.warps import Warp, WarpedCurves, fit_warped
 
 # Box-Cox powers of an interval. A period is often simplest as a frequency, or as its square: a stiffness.

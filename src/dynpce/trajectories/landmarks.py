@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dynpce.core.checks import Array, listing
+from dynpce.core.choice import Unsuitable
 from dynpce.fields.resampling import resample
-from dynpce.trajectories.method import Unsuitable
 from dynpce.trajectories.periods import extrema, noise_level, spectral_periods, vertex
 
 _FEWEST = 4

@@ -9,10 +9,11 @@ import numpy as np
 
 from dynpce.core.blocks import block_rows, map_blocks
 from dynpce.core.checks import Array, listing
+from dynpce.core.choice import Unsuitable
 from dynpce.core.fitted import Training
 from dynpce.pce.expansion import PCE
 from dynpce.trajectories.alignment import Similarity, align
-from dynpce.trajectories.method import Fitter, Runs, Unsuitable
+from dynpce.trajectories.method import Fitter, Runs
 from dynpce.trajectories.periods import PERIOD_ESTIMATES, extrema, noise_level, peak_periods
 from dynpce.trajectories.warps import Warp, WarpedCurves, fit_warped
 

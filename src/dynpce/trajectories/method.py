@@ -25,10 +25,6 @@ from dynpce.trajectories.periods import noise_level, tone_share
 Result = TypeVar("Result")
 
 
-class Unsuitable(Exception):
-    """A method declines these runs, for the reason given."""
-
-
 @dataclass(frozen=True, eq=False)
 class Runs:
     """Runs `given` (channels, n, len(times)), with `times` counted from the start in units of `step`.

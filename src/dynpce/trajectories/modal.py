@@ -9,8 +9,9 @@ import numpy as np
 
 from dynpce.core.blocks import block_rows, map_blocks
 from dynpce.core.checks import Array
+from dynpce.core.choice import Unsuitable
 from dynpce.fields.poles import PoleField, fit_poles
-from dynpce.trajectories.method import Fitter, Runs, Unsuitable
+from dynpce.trajectories.method import Fitter, Runs
 from dynpce.trajectories.periods import resolving_step, spectral_periods
 
 # The Hankel matrix has so many columns, over about this many periods of the strongest tone, and at most so many rows.

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from dynpce.core.choice import Candidate, Race, Trial
+from dynpce.core.choice import Candidate, Race, Trial, Unsuitable
 from dynpce.trajectories import landmark, linear, modal
 from dynpce.trajectories.fitters import BOTH, KRIGING, KRIGING_RUNS, RIDGE, SPARSE
-from dynpce.trajectories.method import Curves, Fitter, Prepared, Runs, Unsuitable
+from dynpce.trajectories.method import Curves, Fitter, Prepared, Runs
 from dynpce.trajectories.plain import Plain
 
 METHODS = ("landmark", "linear", "plain", "modal", "chirps")

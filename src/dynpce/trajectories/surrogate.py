@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from dynpce._errors import InputError
+from dynpce._errors import InputError, MissingPart
 from dynpce.core.blocks import block_rows
-from dynpce.core.checks import Array, as_grid, as_real, require_finite
+from dynpce.core.checks import Array, as_real, require_finite
 from dynpce.core.choice import Trial
 from dynpce.core.fitted import Fitted, Training
 from dynpce.core.inputs import Inputs
@@ -21,9 +21,6 @@ from dynpce.trajectories.linear import LinearClock
 from dynpce.trajectories.method import Curves, Runs
 from dynpce.trajectories.periods import spectral_periods
 from dynpce.trajectories.warps import WarpedCurves, aligned_runs
-
-# A time this share of the span beyond its end is on it, but for rounding.
-_ROUNDING = 1e-7
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,13 +84,8 @@ class Trajectories(CurvesAt, Fitted):
         """The runs at the points `x` (n, d), at the fitted times or at other times `t` within their span."""
         if t is None:
             return super().predict(x)
-        at, (start, end) = as_grid(t, "t", increasing=False), self.t[[0, -1]]
-        if max(start - at.min(), at.max() - end) > _ROUNDING * (end - start):
-            raise InputError(
-                f"t runs from {at.min():g} to {at.max():g}, outside the fitted span from {start:g} to {end:g}: "
-                "a surrogate cannot tell what comes later, so fit longer runs"
-            )
-        times, place = np.unique(np.clip((at - start) / self.step, 0, self.times[-1]), return_inverse=True)
+        at = self.axis.within(t)
+        times, place = np.unique(np.minimum((at - self.t[0]) / self.step, self.times[-1]), return_inverse=True)
         y = CurvesAt(self.inputs, self.curves, times, self.channel_shape).predict(x)
         axis = y.ndim - len(self.shape)
         return y if np.ndim(t) and np.all(np.diff(at) > 0) else y.take(place if np.ndim(t) else 0, axis=axis)
@@ -166,7 +158,3 @@ class Trajectories(CurvesAt, Fitted):
         if not isinstance(clock, LinearClock):
             raise MissingPart(f'only method "linear" has k and phi, and this surrogate is "{self.method}"')
         return clock
-
-
-class MissingPart(InputError, AttributeError):
-    """What was asked for belongs to another method."""

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from dynpce.core.checks import Array
+from dynpce.core.choice import Unsuitable
 from dynpce.fields.compression import Field, fit_field
 from dynpce.pce.basis import Basis
 from dynpce.trajectories.chirps.combinations import Combinations, fit_combinations, normal_equations
 from dynpce.trajectories.chirps.tones import PENALTIES, SPLINES, Splines, add_tone, refine
-from dynpce.trajectories.method import Fitter, Runs, Unsuitable
+from dynpce.trajectories.method import Fitter, Runs
 from dynpce.trajectories.periods import resolving_step, spectral_periods
 
 _MOST_TONES, _PILOT_RUNS = 5, 16

@@ -1,0 +1,6 @@
+import numpy as np
+from numpy.typing import NDArray
+
+_Floats = NDArray[np.float64]
+
+def add_fractions(poles: _Floats, residues: _Floats, at: _Floats, out: _Floats) -> None: ...

@@ -1,0 +1,1 @@
+"""Surrogates of frequency responses from samples alone."""

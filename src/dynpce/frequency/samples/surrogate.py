@@ -1,0 +1,111 @@
+"""The surrogate that `fit_frf` returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dynpce._errors import MissingPart
+from dynpce.core.blocks import block_rows
+from dynpce.core.checks import Array
+from dynpce.core.choice import Trial
+from dynpce.core.fitted import Fitted, Training
+from dynpce.core.inputs import Inputs
+from dynpce.core.surrogate import Axis, Model
+from dynpce.frequency.samples.pointwise import PointwiseCurves
+from dynpce.frequency.samples.poles import PoleCurves
+
+Curves = PoleCurves | PointwiseCurves
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ResponseAt(Model):
+    """Fitted `curves` at the relative pulsations `w`, times each channel's size. `sizes` is () or (channels,)."""
+
+    inputs: Inputs
+    curves: Curves
+    w: Array
+    sizes: Array
+
+    def __post_init__(self) -> None:
+        self._set(shape=(len(self.w), *np.shape(self.sizes)), dtype=np.dtype(complex))
+
+    @property
+    def block_rows(self) -> int:
+        return block_rows(4 * max(len(self.w), 200) * np.size(self.sizes))
+
+    def fill(self, x: Array, out: Array) -> None:
+        np.multiply(self.curves(x, self.w).reshape(out.shape), self.sizes, out=out)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FrequencyResponse(ResponseAt, Fitted):
+    """A surrogate of complex responses, (n, n_omega) or (n, n_omega, channels).
+
+    Attributes
+    ----------
+    method, trials
+        The method that was used; and every candidate, with its error on held-out runs or why it was not tried.
+    kind
+        "receptance", "mobility" or "accelerance".
+    """
+
+    method: str
+    trials: tuple[Trial, ...]
+    kind: str
+    training: Training
+    axis: Axis = field()
+    channels: tuple[str, ...] | None = None
+
+    @property
+    def omega(self) -> Array:
+        return self.axis.values
+
+    def predict(self, x: Any, omega: Any = None) -> Array:
+        """The responses at the points `x` (n, d), at the fitted pulsations or at others within their band."""
+        if omega is None:
+            return super().predict(x)
+        y = ResponseAt(self.inputs, self.curves, self.axis.within(omega) / self.omega[-1], self.sizes).predict(x)
+        return y if np.ndim(omega) else y.take(0, axis=y.ndim - len(self.shape))
+
+    @property
+    def natural_frequencies(self) -> ModalQuantity:
+        """For "poles", each pole's undamped pulsation in rad/s, ascending. Those outside the band are not physical."""
+        return ModalQuantity(self.inputs, self._poles(), float(self.omega[-1]), damping=False)
+
+    @property
+    def damping_ratios(self) -> ModalQuantity:
+        """For "poles", each pole's share of critical damping; half the loss factor where that is hysteretic."""
+        return ModalQuantity(self.inputs, self._poles(), float(self.omega[-1]), damping=True)
+
+    def _poles(self) -> PoleCurves:
+        if not isinstance(self.curves, PoleCurves):
+            raise MissingPart(f'only method "poles" has modes, and this surrogate is "{self.method}"')
+        return self.curves
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModalQuantity(Model):
+    """A surrogate of (n, poles), which can also be called on points."""
+
+    inputs: Inputs
+    curves: PoleCurves
+    top: float
+    damping: bool
+
+    def __post_init__(self) -> None:
+        self._set(shape=self.curves.least_damping.shape, dtype=np.dtype(float))
+
+    def __call__(self, x: Any) -> Array:
+        return self.predict(x)
+
+    def fill(self, x: Array, out: Array) -> None:
+        poles = np.sort(self.curves.modes(x)[0], axis=1)
+        if self.curves.form.viscous:
+            omega, rate = np.sqrt(np.abs(poles)), np.sqrt(poles).imag
+        else:
+            omega = np.sqrt(np.abs(poles.real))
+            rate = poles.imag / (2 * omega)
+        out[...] = rate / omega if self.damping else omega * self.top
