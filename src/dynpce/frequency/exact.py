@@ -27,7 +27,8 @@ _SWEEP = 4
 # A solution is accepted if its residual is under this share of the load, or within round-off of the elastic forces.
 _RESIDUAL, _ROUND_OFF = 1e-10, 1e-14
 # The Krylov basis starts with so many vectors, and doubles while that is worth it; so many rounds follow residuals.
-_KRYLOV, _LONGEST_KRYLOV, _ROUNDS, _SKETCH = 40, 320, 12, 12
+_KRYLOV, _LONGEST_KRYLOV, _ROUNDS, _SKETCH = 40, 320, 8, 12
+_FIRST_PULSATIONS = 25
 _CHECKED_VALUES = 2**22
 
 
@@ -137,20 +138,34 @@ def _converged(sample: Sample, omega: Array) -> tuple[Projection, Array]:
     pencil, rng = sample.pencil, np.random.default_rng(0)
     metric = Metric.of(pencil.stiffness + SHIFT * omega.max() ** 2 * pencil.mass)
     steps, coupled = _KRYLOV, pencil.extra is not None or pencil.damping is not None
-    projection = Projection(sample, omega, metric.krylov(pencil.mass, sample.vectors, steps))
+    # Where damping couples the modes, each pulsation is dear even on the basis; so a few of them grow it first.
+    few = np.argsort(omega)[:: -max(1, len(omega) // _FIRST_PULSATIONS)] if coupled else np.arange(len(omega))
+    part = Sample(
+        pencil._replace(elastic=pencil.elastic[few], inertial=pencil.inertial[few]),
+        sample.vectors,
+        sample.spectra[:, few],
+    )
+    projection = Projection(part, omega[few], metric.krylov(pencil.mass, sample.vectors, steps))
     # The basis must outnumber the modes in the band.
     while (needed := 2 * _modes_in_band(projection) + 20) > steps and steps < min(_LONGEST_KRYLOV, 8 * len(omega)):
         steps = min(max(needed, 3 * steps // 2), _LONGEST_KRYLOV)
-        projection = Projection(sample, omega, metric.krylov(pencil.mass, sample.vectors, steps))
-    missed = _missed(projection, metric)
-    for _ in range(_ROUNDS):
-        if missed.sum() < _SWEEP:
-            break
-        weights = missed / (np.linalg.norm(projection.solutions, axis=2) + 1e-300)
-        for _ in range(1 if coupled else 2):
-            projection = projection.enriched(metric, weights, 2 * _SKETCH if coupled else _SKETCH, rng, 1e-8)
+        projection = Projection(part, omega[few], metric.krylov(pencil.mass, sample.vectors, steps))
+
+    def grown(projection: Projection) -> tuple[Projection, Array]:
         missed = _missed(projection, metric)
-    return projection, missed | projection.sweep.singular[0]
+        for _ in range(_ROUNDS):
+            if not missed.any():
+                break
+            weights = missed / (np.linalg.norm(projection.solutions, axis=2) + 1e-300)
+            for _ in range(2):
+                projection = projection.enriched(metric, weights, _SKETCH * (1 + coupled), rng, 1e-8)
+            missed = _missed(projection, metric)
+        return projection, missed | projection.sweep.singular[0]
+
+    if coupled:
+        coarse = grown(projection)[0]
+        projection = Projection(sample, omega, coarse.basis, coarse.matrices)
+    return grown(projection)
 
 
 def _modes_in_band(projection: Projection) -> int:

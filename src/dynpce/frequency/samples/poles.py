@@ -21,6 +21,8 @@ _MOST_POLES, _PILOT_RUNS, _SERIES_TERMS = 40, 10, 4
 _USABLE, _MOST_COUNTS, _EXACT = 2e-3, 4, 1e-12
 # A further pole must cut the misfit to this share; noise is all that is left after so many in a row that do not.
 _GAIN, _PATIENCE = 0.7, 3
+# Under the first misfit the main modes are in place; above the second, poles are not what the runs are made of.
+_CLOSE, _HOPELESS = 0.1, 0.3
 # A predicted pole keeps at least this share of the least damping that it had in most runs.
 _LEAST_DAMPING = 0.5
 
@@ -69,12 +71,18 @@ def plans(power: int, w: Array, y: Array, weights: Array, count: int | None) -> 
     gains, best, stalls = [], 1.0, 0
     for k in [count] if count else range(1, min(_MOST_POLES, room) + 1):
         error = misfit(general, k)
+        # Else spare poles would make up for the wrong kind of damping.
+        error = min(error, misfit(replace(general, viscous=True), k)) if _EXACT < error < _CLOSE else error
         stalls = 0 if error < _GAIN * best or count else stalls + 1
         if not stalls:
             gains.append((k, best := error))
-        if best < _EXACT or (stalls >= _PATIENCE and best < 0.1) or sum(e < _USABLE for _, e in gains) == _MOST_COUNTS:
+        if (
+            best < _EXACT
+            or (stalls >= _PATIENCE and best < _CLOSE)
+            or sum(e < _USABLE for _, e in gains) == _MOST_COUNTS
+        ):
             break
-    if not gains or (best > 0.3 and not count):
+    if not gains or (best > _HOPELESS and not count):
         raise Unsuitable(f"up to {_MOST_POLES} poles do not describe the runs")
     counts = [k for k, error in gains if error < max(_USABLE, 3 * best)]
     fits = fit_runs(general, w, y, weights, counts[0])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -72,12 +73,12 @@ class FrequencyResponse(ResponseAt, Fitted):
 
     @property
     def natural_frequencies(self) -> ModalQuantity:
-        """For "poles", each pole's undamped pulsation in rad/s, ascending. Those outside the band are not physical."""
+        """For "poles", the undamped pulsations in rad/s, ascending, of the modes that the band nominally holds."""
         return ModalQuantity(self.inputs, self._poles(), float(self.omega[-1]), damping=False)
 
     @property
     def damping_ratios(self) -> ModalQuantity:
-        """For "poles", each pole's share of critical damping; half the loss factor where that is hysteretic."""
+        """For "poles", those modes' share of critical damping; half the loss factor where that is hysteretic."""
         return ModalQuantity(self.inputs, self._poles(), float(self.omega[-1]), damping=True)
 
     def _poles(self) -> PoleCurves:
@@ -96,13 +97,21 @@ class ModalQuantity(Model):
     damping: bool
 
     def __post_init__(self) -> None:
-        self._set(shape=self.curves.least_damping.shape, dtype=np.dtype(float))
+        self._set(shape=self._physical.shape, dtype=np.dtype(float))
+
+    @cached_property
+    def _physical(self) -> Array:
+        """Which of the sorted poles are modes. The others only stand in for what lies outside the band."""
+        poles = np.sort(self.curves.modes(self.inputs.nominal[None].copy())[0][0])
+        return np.flatnonzero(
+            (poles.real > self.curves.form.bottom**2) & (poles.real < 1) & (poles.imag < 2 * poles.real)
+        )
 
     def __call__(self, x: Any) -> Array:
         return self.predict(x)
 
     def fill(self, x: Array, out: Array) -> None:
-        poles = np.sort(self.curves.modes(x)[0], axis=1)
+        poles = np.sort(self.curves.modes(x)[0], axis=1)[:, self._physical]
         if self.curves.form.viscous:
             omega, rate = np.sqrt(np.abs(poles)), np.sqrt(poles).imag
         else:
