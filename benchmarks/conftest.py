@@ -26,7 +26,7 @@ def race(benchmark):
 
     def run(work, ours, peers, floor=None, rounds=7, peer_rounds=3):
         with dp.threads(1):
-            result = benchmark.pedantic(ours, rounds=rounds, warmup_rounds=1)
+            result = benchmark.pedantic(ours, rounds=rounds, warmup_rounds=int(rounds > 1))
             times = {name: best_time(peer, peer_rounds) for name, peer in peers.items()}
             floor_time = floor and best_time(floor, rounds)
         benchmark.extra_info.update(times)

@@ -33,8 +33,8 @@ METHODS = ("poles", "rational", "plain")
 _FOLDS = 10
 # Under the first error nothing more is tried. Above the second, the joint fit and the pointwise methods are.
 _EXACT, _ROUGH = 1e-10, 1e-5
-# So many of the quick fits go on to the default solver, and so many of those to the joint fit.
-_PROMISING, _JOINT = 3, 2
+# Of the quick fits within this factor of the best, so many go on to the default solver and so many to the joint fit.
+_HOPE, _PROMISING, _JOINT = 300.0, 3, 2
 # One group of more poles than this has roots too sensitive to its coefficients.
 _LARGEST_GROUP = 12
 _RIDGE = Ridge(priors=4)
@@ -136,7 +136,8 @@ class _Entrants:
             race.absent.append(Trial("poles", note=str(reason)))
         yield
 
-        for _, label, fits, gap in sorted(ranked, key=lambda entry: entry[0])[:_PROMISING]:
+        ranked = sorted((entry for entry in ranked if entry[0] <= _HOPE * race.best), key=lambda entry: entry[0])
+        for _, label, fits, gap in ranked[:_PROMISING]:
             if race.best > _EXACT:
                 race.enter(
                     Candidate("poles", f"{label}, default PCE", partial(poles.regress, inputs, x, fits, _RIDGE, gap))
@@ -144,7 +145,7 @@ class _Entrants:
         yield
 
         runs = len(race.folds[0].train)
-        for _, label, fits, gap in sorted(ranked, key=lambda entry: entry[0])[:_JOINT]:
+        for _, label, fits, gap in ranked[:_JOINT]:
             if race.best > _ROUGH and (degree := joint.degree_for(inputs, runs, fits)):
                 fit = partial(joint.fit_jointly, inputs, x, w, y, weights, fits, gap, degree)
                 race.enter(Candidate("poles", f"{label}, joint fit of degree {degree}", fit))

@@ -17,8 +17,10 @@ from dynpce.pce.expansion import PCE
 from dynpce.pce.search import Regression
 
 _MOST_POLES, _PILOT_RUNS, _SERIES_TERMS = 40, 10, 4
-# Counts of poles are tried from the first that leaves less than this misfit, up to so many, or to one that is exact.
-_USABLE, _MOST_COUNTS, _EXACT = 2e-3, 4, 1e-12
+# Counts of poles are tried from the first that leaves less than this misfit, up to so many, or to one that leaves enough.
+_USABLE, _MOST_COUNTS, _ENOUGH = 2e-3, 4, 1e-8
+# A misfit under this is round-off.
+_EXACT = 1e-12
 # A further pole must cut the misfit to this share; noise is all that is left after so many in a row that do not.
 _GAIN, _PATIENCE = 0.7, 3
 # Under the first misfit the main modes are in place; above the second, poles are not what the runs are made of.
@@ -77,7 +79,7 @@ def plans(power: int, w: Array, y: Array, weights: Array, count: int | None) -> 
         if not stalls:
             gains.append((k, best := error))
         if (
-            best < _EXACT
+            best < _ENOUGH
             or (stalls >= _PATIENCE and best < _CLOSE)
             or sum(e < _USABLE for _, e in gains) == _MOST_COUNTS
         ):
