@@ -17,7 +17,7 @@ from dynpce.pce.expansion import PCE
 from dynpce.pce.search import Regression
 
 _MOST_POLES, _PILOT_RUNS, _SERIES_TERMS = 40, 10, 4
-# Counts of poles are tried from the first that leaves less than this misfit, up to so many, or to one that leaves enough.
+# Counts of poles are tried from the first that leaves less than this misfit: so many, or until one is good enough.
 _USABLE, _MOST_COUNTS, _ENOUGH = 2e-3, 4, 1e-8
 # A misfit under this is round-off.
 _EXACT = 1e-12
