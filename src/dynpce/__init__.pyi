@@ -20,10 +20,14 @@ from .frequency.samples.fit import fit_frf as fit_frf
 from .frequency.system import HarmonicSystem as HarmonicSystem
 from .frequency.terms import Rayleigh as Rayleigh
 from .frequency.terms import Term as Term
+from .io.saving import load as load
+from .io.saving import save as save
 from .pce.basis import Basis as Basis
 from .pce.expansion import PCE as PCE
 from .pce.fit import fit_pce as fit_pce
+from .simulate.campaign import run as run
 from .simulate.integration import integrate as integrate
+from .simulate.program import Program as Program
 from .trajectories.fit import fit_trajectories as fit_trajectories
 
 __version__: str

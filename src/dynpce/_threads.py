@@ -8,8 +8,8 @@ import math
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -104,6 +104,12 @@ def limited(count: int) -> Iterator[None]:
         del _state.limits[last]
 
 
+def checkpoint() -> None:
+    """In a worker, give up if nobody waits for the result any more, as after Ctrl-C."""
+    if getattr(_local, "is_worker", False) and _local.abandoned.is_set():
+        raise CancelledError
+
+
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Yield `function(item)` in order, working a few items ahead on the allowed threads.
 
@@ -111,17 +117,32 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> I
     """
     count = min(thread_count(), len(items)) if len(items) > 1 else 1
     if count == 1:
-        yield from map(function, items)
+        for item in items:
+            checkpoint()
+            yield function(item)
         return
-    pending: deque[Future[Result]] = deque()
+    abandoned = threading.Event()
     with blas_threads(1):
-        pool = ThreadPoolExecutor(count, "dynpce", initializer=lambda: setattr(_local, "is_worker", True))
+        pool = ThreadPoolExecutor(count, "dynpce", lambda: vars(_local).update(is_worker=True, abandoned=abandoned))
         try:
-            for item in items:
-                pending.append(pool.submit(function, item))
-                if len(pending) > 2 * count:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+            yield from ordered_map(pool, function, items, 2 * count)
         finally:
+            abandoned.set()
             pool.shutdown(cancel_futures=True)
+
+
+def ordered_map(
+    executor: Executor, function: Callable[[Item], Result], items: Iterable[Item], ahead: int
+) -> Iterator[Result]:
+    """Like `executor.map`, but with only so many results pending, so that memory is bounded."""
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(executor.submit(function, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()

@@ -31,9 +31,7 @@ LAWS = {
 @pytest.mark.parametrize("law", LAWS.values(), ids=LAWS)
 def test_bases_are_orthonormal_to_degree_30(law):
     lower, upper = (law.ppf, law.isf) if hasattr(law, "ppf") else (law.icdf, law.iccdf)
-    scores = np.linspace(
-        -8 if np.isfinite(law.support()[0]) else -30, 8 if np.isfinite(law.support()[1]) else 30, 120_001
-    )
+    scores = np.linspace(-1, 1, 120_001) * (8 if np.isfinite(law.support()).all() else 30)
     tail = stats.norm.sf(np.abs(scores))
     x = np.where(scores < 0, lower(tail), upper(tail))
     keep = np.isfinite(x) & (x > law.support()[0])

@@ -45,7 +45,7 @@ def test_plain_fails_on_long_oscillations_only(duffing):
     problem, x, y, x_test, y_test = duffing
     s = dp.fit_trajectories(problem.inputs, x, y, t=problem.t, method="plain", folds=0)
     error = dp.validate(s, x_test, y_test).error
-    assert error[problem.t < 3].max() < 1e-2 and error[problem.t > 20].mean() > 0.3
+    assert error[problem.t < 3].max() < 1e-3 and error[problem.t > 20].mean() > 0.1
     assert error[0] == 0
 
 

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from dynpce._errors import InputError
+from dynpce._threads import limited, ordered_map, parallel_map
 from dynpce.analysis.streaming import Quantile, moment_sums
-from dynpce.core.blocks import map_blocks
 from dynpce.core.checks import (
     Array,
     Seed,
     as_count,
+    as_executor,
     as_grid,
     as_probability,
     as_rng,
@@ -28,6 +30,11 @@ from dynpce.core.checks import (
 from dynpce.core.progress import Progress, track
 from dynpce.core.surrogate import Axis, Model, Surrogate, as_model
 
+# A block's outputs, if quantiles need them; its moment sums; and its counts above the thresholds.
+_Summary = tuple[Array, Array, Array]
+
+# An executor gets tasks of up to so many blocks, and so many tasks at a time.
+_TASK_BLOCKS, _TASKS_AHEAD = 16, 128
 _BAND = (0.025, 0.975)
 # Points are drawn this many numbers at a time (32 MB), so memory does not grow with their number.
 _DRAW_VALUES = 2**22
@@ -116,6 +123,7 @@ def propagate(
     thresholds: Any = None,
     level: float = 0.95,
     rng: Seed = 0,
+    executor: Any = None,
     progress: Progress = None,
 ) -> Statistics:
     """Sample a surrogate's inputs at random, and summarise its outputs.
@@ -128,7 +136,10 @@ def propagate(
         Probabilities from 0 to 1, or None. The default is (0.025, 0.975) for real outputs, and none for complex ones.
     thresholds
         Values whose probability of being exceeded is wanted, with a sampling interval at `level`.
+    executor
+        A `concurrent.futures` executor or a Dask client. The answer is the same for any number of workers, or none.
     """
+    executor = as_executor(executor)
     model, n, level = as_model(surrogate), as_count(n, "n", least=2), as_probability(level, "level")
     probabilities = _probabilities(quantiles, model)
     limits = np.empty(0) if thresholds is None else as_grid(thresholds, "thresholds", increasing=False)
@@ -139,19 +150,18 @@ def propagate(
     sums, hits = np.zeros((2, len(shift))), np.zeros((len(limits), len(shift)))
     found = np.empty((len(probabilities), math.prod(shape)))
 
-    def summarise(x: Array) -> tuple[Array, Array, Array]:
-        block = real_columns(model.evaluate(x))
-        block_sums = moment_sums(block, shift)
-        if not np.isfinite(block_sums).all():
-            point = x[np.argmin(np.isfinite(block).all(axis=1))].tolist()
-            raise InputError(f"the surrogate is NaN or infinite at {dict(zip(model.inputs.names, point, strict=True))}")
-        return block, block_sums, np.array([np.count_nonzero(block > limit, axis=0) for limit in limits])
-
-    def blocks() -> Iterator[tuple[Array, Array, Array]]:
-        generator = np.random.default_rng(seed)
+    def blocks() -> Iterator[_Summary]:
+        generator, summarise = np.random.default_rng(seed), partial(_summarise, model, shift, limits, len(found) > 0)
         for start in range(0, n, draw):
             x = model.inputs.sample(min(draw, n - start), "random", generator)
-            yield from map_blocks(lambda part, x=x: summarise(x[part]), len(x), rows, model.thread_safe)  # type: ignore[misc]
+            parts = np.split(x, range(rows, len(x), rows))
+            if executor is None:
+                yield from (parallel_map if model.thread_safe else map)(summarise, parts)
+                continue
+            size = 1 if len(found) else max(1, min(_TASK_BLOCKS, len(parts) // _TASKS_AHEAD))
+            tasks = (parts[k : k + size] for k in range(0, len(parts), size))
+            for summaries in ordered_map(executor, partial(_on_worker, summarise), tasks, _TASKS_AHEAD):
+                yield from summaries
 
     rows = model.block_rows
     draw = rows * math.ceil(_DRAW_VALUES / (rows * len(model.inputs)))
@@ -178,6 +188,24 @@ def propagate(
         model.axis,
         read_only(found.reshape(len(found), *shape)),
     )
+
+
+def _summarise(model: Model, shift: Array, limits: Array, keep: bool, x: Array) -> _Summary:
+    block = real_columns(model.evaluate(x))
+    sums = moment_sums(block, shift)
+    if not np.isfinite(sums).all():
+        point = x[np.argmin(np.isfinite(block).all(axis=1))].tolist()
+        raise InputError(f"the surrogate is NaN or infinite at {dict(zip(model.inputs.names, point, strict=True))}")
+    return (
+        block if keep else block[:0].copy(),
+        sums,
+        np.array([np.count_nonzero(block > limit, axis=0) for limit in limits]),
+    )
+
+
+def _on_worker(summarise: Callable[[Array], _Summary], parts: list[Array]) -> list[_Summary]:
+    with limited(1):
+        return [summarise(x) for x in parts]
 
 
 def _probabilities(quantiles: Any, model: Model) -> Array:

@@ -91,6 +91,16 @@ def as_names(channels: Any, count: int) -> tuple[str, ...] | None:
     return None if channels is None else tuple(map(str, channels))
 
 
+def as_executor(executor: Any) -> Any:
+    """A `concurrent.futures` executor, from one or from a Dask client; or None."""
+    executor = executor.get_executor() if hasattr(executor, "get_executor") else executor
+    if executor is not None and not hasattr(executor, "submit"):
+        raise InputError(
+            f"executor must be a concurrent.futures executor, such as a ProcessPoolExecutor, not {executor!r}"
+        )
+    return executor
+
+
 def as_rng(seed: Seed) -> np.random.Generator:
     try:
         return np.random.default_rng(seed)

@@ -43,7 +43,7 @@ class Marginal:
             raise InputError(f"input {name!r} lacks its parameters: call the distribution with them") from None
         if np.ndim(low) or not low < high:
             raise InputError(f"input {name!r} has invalid parameters: each must be one number, and a scale positive")
-        if hasattr(law, "pmf") and law.pmf(law.median()) > 0:
+        if any("discrete" in kind.__name__.lower() for kind in type(law).__mro__):
             raise InputError(f"input {name!r} is discrete: only continuous distributions are supported")
         return cls(law, float(low), float(high))
 

@@ -110,7 +110,7 @@ class Factor:
     """A number that may depend on the inputs: a constant, an input's name, or a function."""
 
     def __init__(self, factor: Any, inputs: Inputs, name: str, at: float | None = None) -> None:
-        self.name, self.at = name, at or 1.0
+        self.given, self.name, self.at = factor, name, at or 1.0
         self.column = inputs.index(factor) if isinstance(factor, str) else None
         self.function = InputFunction(factor, inputs) if callable(factor) else None
         self.constant = as_number(factor, name) if self.column is None and self.function is None else None
@@ -170,7 +170,7 @@ class Affine(Operator):
     """A sum of fixed `matrices` times `factors`."""
 
     def __init__(self, parts: Sequence[Any], inputs: Inputs, name: str) -> None:
-        self.name = name
+        self.name, self.inputs = name, inputs
         spectral = [part for part in parts if name == "load" and _takes_omega(getattr(part, "factor", None), inputs)]
         self.spectra = [(_Spectrum(part, inputs), _clean(part.matrix, name)) for part in spectral]
         parts = [part for part in parts if not any(part is other for other in spectral)] or [0 * self.spectra[0][1]]
@@ -189,6 +189,13 @@ class Affine(Operator):
         self.is_constant = not self.calls_back and all(
             f.column is None or f.column not in inputs.varying for f in self.factors
         )
+
+    @property
+    def parts(self) -> list[Any]:
+        """Its terms, as the constructor takes them."""
+        pairs = zip(self.factors, self.matrices, strict=True)
+        terms = [matrix if f.constant is not None else Term(f.given, matrix, f.at) for f, matrix in pairs]
+        return terms + [Term(spectrum, vector) for spectrum, vector in self.spectra]
 
     def is_symmetric(self, inputs: Inputs) -> bool:
         return all(map(_is_symmetric, self.matrices))
@@ -237,6 +244,8 @@ class Assembled(Operator):
 
 def as_operator(value: Any, inputs: Inputs, name: str) -> Operator:
     """An operator from a bare array, a `Term`, a list of those, or an assembly function."""
+    if isinstance(value, Operator):
+        return value
     if callable(value):
         return Assembled(value, inputs, name)
     rank = 1 if name == "load" else 2

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import weakref
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -48,6 +49,11 @@ def family_of(marginal: Marginal) -> Family:
     if marginal not in _known:
         _known[marginal] = _choose(marginal)
     return _known[marginal]
+
+
+def adopt(marginals: Sequence[Marginal], families: Sequence[Family]) -> None:
+    """Use these families, which were saved with the marginals."""
+    _known.update(zip(marginals, families, strict=True))
 
 
 def _choose(marginal: Marginal) -> Family:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dynpce._threads import checkpoint
 from dynpce.core.checks import Array
 from dynpce.core.inputs import Inputs
 from dynpce.pce.basis import Basis
@@ -40,6 +41,7 @@ def learn(inputs: Inputs, x: Array, y: Array, candidates: Candidates) -> Learnt:
         basis = Basis.from_indices(inputs, indices)
         posterior = Posterior(prior, Features.of(indices, varying), basis.design_in(variables).T, y)
         for _ in range(_MOST_STEPS):
+            checkpoint()
             before, posterior = posterior.objective, posterior.improved()
             if before - posterior.objective < _STEP_GAIN * outputs:
                 break

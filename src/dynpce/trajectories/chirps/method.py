@@ -31,7 +31,7 @@ _HEADROOM = 0.3
 
 
 @dataclass(frozen=True, eq=False)
-class _Channel:
+class ChirpChannel:
     """A `field` of the splines' coefficients, weighted so that its errors count as they do in time."""
 
     end: float
@@ -50,7 +50,7 @@ class _Channel:
 
 @dataclass(frozen=True, eq=False)
 class ChirpCurves:
-    channels: tuple[_Channel, ...]
+    channels: tuple[ChirpChannel, ...]
 
     def __call__(self, x: Array, at: Array) -> list[Array]:
         return [channel(x, at) for channel in self.channels]
@@ -66,7 +66,7 @@ class _Study:
     logs: Array
     equations: Array
 
-    def fit(self, runs: Runs, rows: Array, fitter: Fitter) -> _Channel:
+    def fit(self, runs: Runs, rows: Array, fitter: Fitter) -> ChirpChannel:
         splines, x, logs = self.splines, runs.x[rows], self.logs[rows]
         combinations, z = fit_combinations(runs.inputs, x, self.equations[rows]), splines.tones(logs)
         trend = (self.y[rows] - z.real.sum(axis=1) - combinations(x, z)) @ np.linalg.pinv(splines.design)
@@ -79,7 +79,7 @@ class _Study:
         weighted = (parts[:, :, None] @ weights).reshape(len(x), -1)
         field = fit_field(runs.inputs, x, weighted, fitter.regression, np.arange(SPLINES, weighted.shape[1], SPLINES))
         ceiling = np.log(np.abs(z).max(axis=(0, 2)) + 1e-300)[:, None] + _HEADROOM
-        return _Channel(splines.end, self.size, field, np.linalg.inv(weights), ceiling, combinations)
+        return ChirpChannel(splines.end, self.size, field, np.linalg.inv(weights), ceiling, combinations)
 
 
 def _weights(splines: Splines, power: Array) -> Array:

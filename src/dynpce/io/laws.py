@@ -1,0 +1,66 @@
+"""Distributions by name and parameters."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dynpce._errors import InputError
+from dynpce.core.marginal import Marginal
+
+_NEWER = {"Normal": ("mu", "sigma"), "StandardNormal": ("mu", "sigma"), "Uniform": ("a", "b"), "Logistic": ()}
+_PROBABILITIES = np.array([0.01, 0.3, 0.6, 0.99])
+
+
+def describe_law(name: str, marginal: Marginal) -> dict[str, Any]:
+    """A description that is checked to give the same law back."""
+    law, kind = marginal.law, type(marginal.law).__name__
+    options: list[dict[str, Any]] = []
+    if marginal.fixed:
+        return {"fixed": marginal.low}
+    if kind == "rv_histogram":
+        heights, edges = (np.asarray(part, float).tolist() for part in law._histogram)
+        options = [{"heights": heights, "edges": edges, "density": density} for density in (False, True)]
+    elif hasattr(law, "dist"):
+        options = [
+            {
+                "scipy": law.dist.name,
+                "args": [*map(float, law.args)],
+                "kwds": {k: float(v) for k, v in law.kwds.items()},
+            }
+        ]
+    elif kind in _NEWER:
+        options = [
+            {
+                "scipy": kind.removeprefix("Standard"),
+                "args": [],
+                "kwds": {k: float(getattr(law, k)) for k in _NEWER[kind]},
+            }
+        ]
+    elif hasattr(law, "ppf"):
+        options = [{"scipy": law.name, "args": [], "kwds": {}}]
+    for option in options:
+        try:
+            again = Marginal.of(name, make_law(option))
+        except (InputError, TypeError):
+            continue
+        if np.allclose(again.quantile(_PROBABILITIES), marginal.quantile(_PROBABILITIES), rtol=1e-12, atol=0):
+            return option
+    raise InputError(
+        f"input {name!r} cannot be saved: its distribution, a {kind}, is not one that SciPy knows by name and "
+        "parameters. Use a frozen one, such as scipy.stats.gamma(2.0), or a scipy.stats.rv_histogram"
+    )
+
+
+def make_law(description: dict[str, Any]) -> Any:
+    from scipy import stats
+
+    if "fixed" in description:
+        return description["fixed"]
+    if "edges" in description:
+        return stats.rv_histogram((description["heights"], description["edges"]), density=description["density"])
+    family = getattr(stats, description["scipy"], None)
+    if not (isinstance(family, stats.rv_continuous) or description["scipy"] in _NEWER) or family is None:
+        raise InputError(f"this SciPy has no distribution {description['scipy']!r}")
+    return family(*description["args"], **description["kwds"])

@@ -1,0 +1,28 @@
+"""Files of every released format must open for ever. Never rewrite them."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from saved_kinds import stored_simulator
+
+import dynpce as dp
+
+HERE = Path(__file__).parent
+
+
+@pytest.mark.parametrize(
+    "path", sorted(set(HERE.glob("format-*/*.npz")) - set(HERE.glob("*/expected.npz"))), ids=lambda p: p.stem
+)
+def test_saved_surrogates_still_predict(path):
+    expected = np.load(path.with_name("expected.npz"))
+    y = expected[path.stem]
+    np.testing.assert_allclose(dp.load(path).predict(expected[f"{path.stem} x"]), y, atol=1e-8 * np.abs(y).max())
+
+
+@pytest.mark.parametrize("store", sorted(HERE.glob("format-*/store")))
+def test_stored_runs_still_open(store, tmp_path):
+    with pytest.warns(dp.DynpceWarning, match="ZeroDivisionError"):
+        runs = dp.run(stored_simulator, [[4], [0]], store=shutil.copytree(store, tmp_path / "s"), progress=pytest.fail)
+    assert runs.y.tolist() == [0.25] and list(runs.failed) == [1]
