@@ -19,7 +19,7 @@ from dynpce._threads import parallel_map, thread_count
 # Division by zero gives inf rather than an exception, and multiply-adds may fuse: both let loops vectorise.
 OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 # Floating-point operations between returns to Python, where Ctrl-C is heard: well under a second.
-_LAUNCH_WORK = 2e9
+LAUNCH_WORK = 2e9
 # Less work than the first is not worth threads; less than the second is not worth compiling the driver.
 _THREADED_WORK, _DRIVEN_WORK = 3e7, 1e10
 
@@ -44,7 +44,7 @@ def launch(
 ) -> None:
     """Run a kernel on items 0 to n - 1, each of about `work` operations, in blocks of `size`."""
     threads = thread_count() if n > size and n * work > _THREADED_WORK else 1
-    step = size * max(1, int(_LAUNCH_WORK / (work * size)))
+    step = size * max(1, int(LAUNCH_WORK / (work * size)))
     if threads == 1:
         for start in range(0, n, step):
             block(start, min(start + step, n), arguments)

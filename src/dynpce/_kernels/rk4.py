@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from dynpce._kernels.launch import OPTIONS, launch
+from dynpce._kernels.launch import LAUNCH_WORK, OPTIONS, launch
 from dynpce._kernels.stores import finish_streams, stream
 from dynpce._kernels.user_functions import compile_inline, fingerprint
 from dynpce._threads import thread_count
@@ -23,7 +23,7 @@ Stepper = Callable[[Arguments], None]
 
 # Runs stepped side by side. Their states stay in the first-level cache, and each stored row is a long stretch.
 _LANES = 504
-# Threads share runs in blocks of this many, or of _LANES where there are enough for all.
+# Threads share runs in blocks of this many, or of _LANES where there are enough for all and they are short.
 _FEW_LANES = 32
 # A result of more numbers than this will not be read from cache, so it is written straight to memory.
 _CACHE_VALUES = 2**22
@@ -131,7 +131,8 @@ def _compiled_stepper(rhs: Function, accessors: list[Function]) -> Stepper:
         if not y0.shape[1]:
             block(0, 0, arguments)  # compiles it
         n, work = y0.shape[1], _STEP_WORK * len(y0) * len(t) * substeps
-        launch(block, driver, n, _LANES if n >= 4 * _LANES * thread_count() else _FEW_LANES, work, arguments)
+        wide = n >= 4 * _LANES * thread_count() and _LANES * work < LAUNCH_WORK
+        launch(block, driver, n, _LANES if wide else _FEW_LANES, work, arguments)
 
     return stepper
 

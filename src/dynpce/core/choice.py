@@ -23,6 +23,8 @@ FOLDS = FEWEST_RUNS = 4
 _MARGINS = (10.0, 3.0, 1.5)
 # After so many folds the leader wins.
 _LONGEST = 4
+# The full fit is credited with at least this share of the folds' error.
+_LEAST_SCALE = 1 / 3
 
 
 class Unsuitable(Exception):
@@ -59,10 +61,21 @@ class Candidate(Generic[Fit]):
     fit: Callable[[Array], Fit]
     predictions: list[Array] = field(default_factory=list)
     errors: list[Array] = field(default_factory=list)
+    outlooks: list[float] = field(default_factory=list)
 
     @property
     def error(self) -> float:
         return float(np.nan_to_num(np.mean(np.concatenate(self.errors)), nan=np.inf, posinf=np.inf))
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome(Generic[Fit]):
+    """The winner's `fit`, its error over the folds', which had fewer runs, and the `trials` with its own first."""
+
+    fit: Fit
+    held_out: Array | None
+    scale: float
+    trials: tuple[Trial, ...]
 
 
 @dataclass
@@ -70,12 +83,14 @@ class Race(Generic[Fit]):
     """`predict(fit, rows)` predicts runs, and `errors(predictions, rows)` gives each one's error.
 
     No candidate can get under the `irreducible` error, which noise sets; only what lies above it is compared.
+    `outlook(fit)` is any positive measure of the error that a fit expects of itself.
     """
 
     folds: list[Fold]
     predict: Callable[[Fit, Array], Array]
     errors: Callable[[Array, Array], Array]
     irreducible: float = 0.0
+    outlook: Callable[[Fit], float] = field(default=lambda fit: 1.0)
     entered: list[Candidate[Fit]] = field(default_factory=list)
     absent: list[Trial] = field(default_factory=list)
 
@@ -107,10 +122,12 @@ class Race(Generic[Fit]):
         place = self.folds.index(fold)
         if place < len(candidate.predictions):
             return candidate.predictions[place]
-        return self.predict(candidate.fit(fold.train), fold.test)
+        fit = candidate.fit(fold.train)
+        candidate.outlooks.append(self.outlook(fit))
+        return self.predict(fit, fold.test)
 
-    def finish(self, y: Array, validate: bool, progress: Progress) -> tuple[Fit, Array | None, tuple[Trial, ...]]:
-        """The winner's fit to all the runs, its held-out predictions if asked, and the trials, with its own first."""
+    def finish(self, y: Array, validate: bool, progress: Progress) -> Outcome[Fit]:
+        """Fit the winner to all the runs, and to every fold if asked to `validate`."""
         if not self.entered:
             first = self.absent[0]
             raise InputError(f'method "{first.method}" does not suit these runs: {first.note}. Try method="auto"')
@@ -119,7 +136,9 @@ class Race(Generic[Fit]):
         if held_out is not None:
             winner.errors = [self.errors(held_out[fold.test], fold.test) for fold in folds]
         ranked = sorted(self.entered, key=lambda c: (c is not winner, -len(c.errors), c.error))
-        return fit, held_out, (*(Trial(c.method, c.variant, c.error, len(c.errors)) for c in ranked), *self.absent)
+        trials = (*(Trial(c.method, c.variant, c.error, len(c.errors)) for c in ranked), *self.absent)
+        scale = self.outlook(fit) / np.exp(np.mean(np.log(np.sort(winner.outlooks))))
+        return Outcome(fit, held_out, float(np.clip(scale, _LEAST_SCALE, 1)), trials)
 
     def _advance(self, candidate: Candidate[Fit]) -> None:
         fold = self.folds[len(candidate.errors)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dynpce.core.checks import Array, real_columns
+from dynpce.core.checks import Array, from_columns, real_columns, sum_parts
 from dynpce.core.inputs import Inputs
 from dynpce.pce.expansion import PCE
 from dynpce.pce.search import Regression
@@ -87,9 +87,8 @@ class PoleField:
 
 def fit_complex(inputs: Inputs, x: Array, values: Array, regression: Regression) -> PCE:
     fit = regression(inputs, x, real_columns(values)).pruned()
-    return PCE(
-        fit.basis, np.ascontiguousarray(fit.coefficients).view(complex).reshape(len(fit.basis), *values.shape[1:])
-    )
+    shape = values.shape[1:]
+    return PCE(fit.basis, from_columns(fit.coefficients, shape, complex), sum_parts(fit.loo_mse, shape))
 
 
 def fit_poles(

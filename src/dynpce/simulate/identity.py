@@ -9,6 +9,7 @@ import hashlib
 import inspect
 import textwrap
 import types
+from dataclasses import is_dataclass
 from pathlib import PurePath
 from typing import Any
 
@@ -19,11 +20,15 @@ def identity(simulator: Any) -> str:
     return hashlib.sha256(repr(_describe(simulator, ())).encode()).hexdigest()
 
 
-def _describe(value: Any, parents: tuple[int, ...]) -> Any:
-    """Code, and the constants and helpers that it refers to.
+def _is_log(value: Any) -> bool:
+    """Whether it is more likely a log or a counter than settings: a list, or a dict without named floats."""
+    if isinstance(value, dict):
+        return not any(isinstance(key, str) and isinstance(item, float) for key, item in value.items())
+    return isinstance(value, list)
 
-    Lists, and dicts without floats, that a function only refers to are left out: they are mostly its logs and counters.
-    """
+
+def _describe(value: Any, parents: tuple[int, ...]) -> Any:
+    """Code, and the constants and helpers that it refers to."""
     if id(value) in parents:
         return None
     describe = functools.partial(_describe, parents=(*parents, id(value)))
@@ -48,6 +53,7 @@ def _describe(value: Any, parents: tuple[int, ...]) -> Any:
         return describe(value.dynpce_identity())
     fields = getattr(value, "__dataclass_fields__", None) or getattr(value, "__dict__", {})
     state = {name: getattr(value, name, None) for name in fields if not name.startswith("_")}
+    state = {name: item for name, item in state.items() if is_dataclass(value) or not _is_log(item)}
     call = getattr(type(value), "__call__", None) if callable(value) else None  # noqa: B004
     own = isinstance(call, types.FunctionType) and not call.__module__.startswith("dynpce.")
     return type(value).__name__, describe((call if own else None, state))
@@ -79,14 +85,7 @@ def _referred(function: types.FunctionType) -> dict[str, Any]:
     def counts(value: Any) -> bool:
         if isinstance(value, types.FunctionType):
             return "-packages" not in value.__code__.co_filename and not value.__module__.startswith("dynpce.")
-        if isinstance(value, dict):
-            # Settings, by the look of it; a counter holds whole numbers.
-            return (
-                bool(value)
-                and all(isinstance(k, str) for k in value)
-                and any(isinstance(v, float) for v in value.values())
-            )
-        constant = (np.ndarray, np.generic, int, float, complex, str, bytes, tuple, functools.partial)
-        return isinstance(value, constant) or hasattr(value, "__dataclass_fields__") or hasattr(value, "py_func")
+        constant = (np.ndarray, np.generic, int, float, complex, str, bytes, tuple, dict, functools.partial)
+        return not _is_log(value) and (isinstance(value, constant) or is_dataclass(value) or hasattr(value, "py_func"))
 
     return {name: value for name, value in found.items() if name not in written and counts(value)}

@@ -99,8 +99,8 @@ def fit_trajectories(
 
         race = Race(parts or make_folds(x, FOLDS, rng), predict, runs.errors, runs.noise_error)
         list(track(enter_candidates(race, runs, methods, ways), 4, "trying methods", progress))
-        curves, held_out, trials = race.finish(y, bool(parts), progress)
-    fit = surrogate(curves, trials[0].method, held_out, trials)
+        won = race.finish(y, bool(parts), progress)
+    fit = surrogate(won.fit, won.trials[0].method, won.held_out, won.trials)
     fit.warn_if_poor("Add runs, or fit a shorter span; .trials tells what was tried.")
     return fit
 

@@ -94,16 +94,21 @@ def fit_frf(
     def errors(predictions: Array, rows: Array) -> Array:
         return np.mean(np.abs((predictions - y[rows]) / sizes).reshape(len(rows), -1) ** 2, axis=1)
 
-    race = Race(make_folds(x, folds or _FOLDS, rng), predict, errors)
+    race = Race(make_folds(x, folds or _FOLDS, rng), predict, errors, outlook=_outlook)
     with blas_threads(1):
         count = None if n_poles is None else as_count(n_poles, "n_poles")
         list(track(entrants.enter(race, methods, power, count), 4, "trying methods", progress))
-        curves, held_out, trials = race.finish(y, bool(folds), progress)
-    fit = FrequencyResponse(
-        inputs, curves, w, sizes, trials[0].method, trials, kind, Training(x, y, held_out), axis, names
-    )
+        won = race.finish(y, bool(folds), progress)
+    training = Training(x, y, won.held_out, won.scale, won.scale)
+    fit = FrequencyResponse(inputs, won.fit, w, sizes, won.trials[0].method, won.trials, kind, training, axis, names)
     fit.warn_if_poor("Add runs, or fit a narrower band; .trials tells what was tried.")
     return fit
+
+
+def _outlook(curves: Curves) -> float:
+    """The poles' leave-one-out error, where there is one: it is what limits the response's."""
+    loo_mse = curves.field.denominators.loo_mse if isinstance(curves, poles.PoleCurves) else None
+    return 1.0 if loo_mse is None else float(loo_mse.sum()) + 1e-30
 
 
 @dataclass(frozen=True, eq=False)
