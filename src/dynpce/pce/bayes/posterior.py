@@ -67,7 +67,7 @@ class Posterior:
         columns, outputs = np.append(self.features.columns, -1), self.y.shape[1]
         free = prior.is_free(self.log_variances)
         u, alpha = self._standard_means * free[:, None], inverse.T @ self._z
-        slopes = (outputs * self.resolved * free - np.sum(u**2, axis=1)) @ matrix
+        slopes = self.features.sum_by_column(outputs * self.resolved * free - np.sum(u**2, axis=1))
         noise_slope = prior.noise_slope * (outputs * np.vdot(inverse, inverse) - np.vdot(alpha, alpha))
         stiffness = prior.stiffness(columns)
         gradient = np.append(slopes, noise_slope) / 2 + stiffness * prior.theta[columns]

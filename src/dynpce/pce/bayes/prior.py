@@ -48,6 +48,11 @@ class Features:
         matrix = sparse.csr_array((values, place[columns], starts), shape=(len(indices), int(used.sum())))
         return cls(np.where(q > 0, -math.log(varying) - 2.0 * (p - 1) - (q - 1), 0.0), matrix, np.flatnonzero(used))
 
+    def sum_by_column(self, weights: Array) -> Array:
+        """weights @ F, without the transposed matrix that SciPy would build each time."""
+        matrix = self.matrix
+        return np.bincount(matrix.indices, matrix.data * weights.repeat(np.diff(matrix.indptr)), len(self.columns))
+
 
 @dataclass(frozen=True, eq=False)
 class Prior:
