@@ -17,7 +17,7 @@ import dynpce as dp
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import finite_elements
 
-SAMPLES = 100
+SAMPLES = 500
 
 
 def timed(function, *arguments, **options):
@@ -34,7 +34,7 @@ def lu_loop(system, point, omega, dof):
     return np.array([splu(stiffness - w**2 * mass).solve(load + 0j)[dof] for w in omega])
 
 
-def estimates(name, parts, omega, dof, samples=SAMPLES):
+def estimates(name, parts, omega, dof, samples=100):
     system = dp.HarmonicSystem(**parts)
     x, test = system.inputs.sample(3 * len(system.inputs) + 3, rng=1), system.inputs.sample(samples, "random", rng=2)
     whole = dp.fit_pce(system.inputs, x, system.solve(x, omega), degree=1, method="ols", folds=0)
