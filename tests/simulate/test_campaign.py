@@ -202,3 +202,25 @@ def test_the_calculix_example_survives_a_kill(tmp_path):
     pce = dp.load(tmp_path / "frequencies.npz")
     euler_bernoulli = 1.8751**2 / (2 * np.pi) * 0.02 * np.sqrt(2.1e11 / (12 * 7850))
     assert pce.predict(pce.inputs.mean)[0] == pytest.approx(euler_bernoulli, rel=0.01) and pce.cv_score < 1e-5
+
+
+@pytest.mark.parametrize("make", [dp.problems.three_mass, dp.problems.decay])
+def test_a_model_is_known_again_after_use(tmp_path, make):
+    problem = make()
+    x = problem.inputs.sample(2, rng=0)
+    first = dp.run(problem, x, store=tmp_path)
+    for same in (problem, make()):
+        np.testing.assert_array_equal(dp.run(same, x, store=tmp_path, progress=pytest.fail).y, first.y)
+    with pytest.raises(dp.InputError, match="another simulator"):
+        dp.run(dp.problems.three_mass(masses=(1, 1, 2)), x, store=tmp_path)
+
+
+def test_fits_from_many_threads_agree(cube):
+    x = cube(3).sample(40, rng=0)
+
+    def fit(_):
+        return dp.propagate(dp.fit_pce(cube(3), x, np.exp(x), folds=3), 2000).quantiles
+
+    with ThreadPoolExecutor(4) as pool:
+        for quantiles in pool.map(fit, range(4)):
+            np.testing.assert_allclose(quantiles, fit(0), rtol=1e-9)

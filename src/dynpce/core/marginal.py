@@ -59,6 +59,10 @@ class Marginal:
             return self.law.dist.name
         return "fixed" if self.fixed else newer.get(type(self.law).__name__, type(self.law).__name__)
 
+    def dynpce_identity(self) -> tuple[Any, ...]:
+        """For a run store: SciPy's own attributes change with its version."""
+        return self.family, f"{self.low:.9g} {self.high:.9g} {self.spread:.9g} {self.quantile(np.array(0.5)):.9g}"
+
     def _call(self, method: str, *arguments: Any) -> Any:
         if not hasattr(self.law, "ppf"):
             method = _NEWER_NAMES.get(method, method)

@@ -197,6 +197,10 @@ class Affine(Operator):
         terms = [matrix if f.constant is not None else Term(f.given, matrix, f.at) for f, matrix in pairs]
         return terms + [Term(spectrum, vector) for spectrum, vector in self.spectra]
 
+    def dynpce_identity(self) -> list[Any]:
+        """For a run store."""
+        return self.parts
+
     def is_symmetric(self, inputs: Inputs) -> bool:
         return all(map(_is_symmetric, self.matrices))
 

@@ -9,7 +9,8 @@ import hashlib
 import inspect
 import textwrap
 import types
-from dataclasses import is_dataclass
+from dataclasses import fields, is_dataclass
+from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
@@ -51,9 +52,17 @@ def _describe(value: Any, parents: tuple[int, ...]) -> Any:
         return value.__name__
     if hasattr(type(value), "dynpce_identity"):
         return describe(value.dynpce_identity())
-    fields = getattr(value, "__dataclass_fields__", None) or getattr(value, "__dict__", {})
-    state = {name: getattr(value, name, None) for name in fields if not name.startswith("_")}
-    state = {name: item for name, item in state.items() if is_dataclass(value) or not _is_log(item)}
+    if is_dataclass(value):
+        state = {field.name: getattr(value, field.name) for field in fields(value)}
+    else:
+        # What a property has cached comes and goes with use.
+        state = {
+            name: item
+            for name, item in getattr(value, "__dict__", {}).items()
+            if not (
+                name.startswith("_") or _is_log(item) or isinstance(getattr(type(value), name, None), cached_property)
+            )
+        }
     call = getattr(type(value), "__call__", None) if callable(value) else None  # noqa: B004
     own = isinstance(call, types.FunctionType) and not call.__module__.startswith("dynpce.")
     return type(value).__name__, describe((call if own else None, state))
