@@ -33,7 +33,9 @@ TASKS = {
 
 
 def run(tool, *arguments):
-    status = subprocess.run([TOOLS / tool, *arguments], cwd=ROOT, check=False).returncode
+    # The tools start each other by name.
+    environment = os.environ | {"PATH": f"{TOOLS}{os.pathsep}{os.environ['PATH']}"}
+    status = subprocess.run([TOOLS / tool, *arguments], cwd=ROOT, env=environment, check=False).returncode
     if status:
         sys.exit(status)
 
