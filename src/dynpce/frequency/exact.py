@@ -1,4 +1,4 @@
-"""The exact response, by the fastest route for the system's size. Every fast route checks itself against LU's."""
+"""The exact response, by the fastest route for the system's size. What a fast route doubts goes to LU."""
 
 from __future__ import annotations
 
@@ -26,9 +26,11 @@ if TYPE_CHECKING:
 _SWEEP = 4
 # A solution is accepted if its residual is under this share of the load, or within round-off of the elastic forces.
 _RESIDUAL, _ROUND_OFF = 1e-10, 1e-14
-# The Krylov basis starts with so many vectors, and doubles while that is worth it; so many rounds follow residuals.
+# The Krylov basis starts with so many vectors, and may grow to so many; so many rounds of sketches may follow.
 _KRYLOV, _LONGEST_KRYLOV, _ROUNDS, _SKETCH = 40, 320, 8, 12
+# Under coupled damping, so many pulsations grow the basis first.
 _FIRST_PULSATIONS = 25
+# Residuals are checked so many numbers at a time (64 MB).
 _CHECKED_VALUES = 2**22
 
 
