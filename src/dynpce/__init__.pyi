@@ -1,3 +1,4 @@
+from . import io as io
 from . import plot as plot
 from . import problems as problems
 from . import sklearn as sklearn

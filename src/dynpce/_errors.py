@@ -1,7 +1,8 @@
-"""The library's exception and its warning."""
+"""The library's exception and its warning, and the wording of their messages."""
 
 import sys
 import warnings
+from collections.abc import Iterable
 
 
 class InputError(ValueError):
@@ -14,6 +15,12 @@ class MissingPart(InputError, AttributeError):
 
 class DynpceWarning(UserWarning):
     """A result that was computed, but should not be trusted without a look."""
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """The first few items, for a message."""
+    words = [str(item) for item in items]
+    return ", ".join(words[:most]) + (f" and {len(words) - most} more" if len(words) > most else "")
 
 
 def warn(message: str) -> None:

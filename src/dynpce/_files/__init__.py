@@ -1,1 +1,1 @@
-"""Plumbing for files."""
+"""Tables as people save them, and files that are written whole or not at all."""

@@ -10,9 +10,20 @@ from pathlib import Path
 from typing import BinaryIO
 
 
+def require_writable(path: Path) -> None:
+    folder = path.resolve().parent
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder: give a file's name")
+    if not folder.is_dir():
+        raise FileNotFoundError(f"{path} cannot be written: make the folder {folder} first")
+    if not os.access(folder, os.W_OK):
+        raise PermissionError(f"{path} cannot be written: its folder is read-only")
+
+
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write beside `path`, and take its place only if the block ends well."""
+    require_writable(path)
     path = path.resolve()
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:

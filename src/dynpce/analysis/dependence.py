@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
-from dynpce._errors import InputError
-from dynpce.core.checks import Array, listing
+from dynpce._errors import InputError, listing
+from dynpce.core.checks import Array
 from dynpce.core.inputs import Inputs
 
 # How often samples of independent inputs are taken for dependent.

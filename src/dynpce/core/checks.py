@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -134,12 +134,6 @@ def require_memory(size: float, what: str, remedy: str) -> None:
     total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else _DEFAULT_MEMORY
     if size > _MEMORY_SHARE * total:
         raise InputError(f"{what} needs {size / 1e9:,.1f} GB, too much for {total / 1e9:,.1f} GB of memory: {remedy}")
-
-
-def listing(items: Iterable[Any], most: int = 8) -> str:
-    """The first few items, for a message."""
-    words = [str(item) for item in items]
-    return ", ".join(words[:most]) + (f" and {len(words) - most} more" if len(words) > most else "")
 
 
 def read_only(array: Any) -> Array:

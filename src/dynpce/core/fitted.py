@@ -10,18 +10,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from dynpce._errors import InputError, warn
+from dynpce._errors import InputError, listing, warn
 from dynpce.core.accuracy import ROUND_OFF, Accuracy, sum_of_squares
-from dynpce.core.checks import (
-    Array,
-    as_numbers,
-    as_probability,
-    from_columns,
-    listing,
-    read_only,
-    real_columns,
-    sum_parts,
-)
+from dynpce.core.checks import Array, as_numbers, as_probability, from_columns, read_only, real_columns, sum_parts
 from dynpce.core.inputs import Inputs
 from dynpce.core.surrogate import Model
 

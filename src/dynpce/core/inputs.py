@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
-from dynpce._errors import InputError, warn
+from dynpce._errors import InputError, listing, warn
 from dynpce._kernels import scans
 from dynpce.core.checks import (
     Array,
@@ -20,7 +20,6 @@ from dynpce.core.checks import (
     as_count,
     as_real,
     as_rng,
-    listing,
     read_only,
     require_finite,
     require_memory,
@@ -191,12 +190,16 @@ class Inputs:
         """`x` as (n, d) training points, which must lie in the support."""
         return self.points(x, name, outside="refuse")[0]
 
+    def outside(self, x: Array) -> Array:
+        """Which values of the points `x` (n, d) lie outside their input's support, by more than rounding."""
+        return (x < self._bounds[0]) | (x > self._bounds[1])
+
     def _report_outside(self, x: Array, name: str, outside: str) -> None:
         missing = ~np.isfinite(x)
         if missing.any():
             row, j = np.argwhere(missing)[0]
             raise InputError(f"{name} is NaN or infinite in row {row}, input {self.names[j]!r}: mend or drop that run")
-        beyond = (x < self._bounds[0]) | (x > self._bounds[1])
+        beyond = self.outside(x)
         row, j = np.argwhere(beyond)[0]
         marginal = self.marginals[j]
         fault = (

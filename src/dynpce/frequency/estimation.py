@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dynpce._errors import InputError
-from dynpce.core.checks import Seed, as_choice, as_count, listing
+from dynpce._errors import InputError, listing
+from dynpce.core.checks import Seed, as_choice, as_count
 from dynpce.core.progress import Progress
 from dynpce.core.surrogate import Surrogate, as_model
 from dynpce.frequency import chaos_error, modal_error, reduced_error

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dynpce._errors import InputError, warn
+from dynpce._errors import InputError, listing, warn
 from dynpce.core.blocks import block_rows
-from dynpce.core.checks import Array, Seed, as_indices, listing
+from dynpce.core.checks import Array, Seed, as_indices
 from dynpce.frequency.chaos_error import design_for
 from dynpce.frequency.estimate import ErrorEstimate, Subject
 from dynpce.frequency.natural import modes_below

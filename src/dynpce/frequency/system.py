@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from dynpce.core.blocks import block_rows, for_blocks
 from dynpce.core.checks import (
     Array,
     as_grid,
-    as_indices,
     as_numbers,
     require_finite,
 )
@@ -23,6 +22,7 @@ from dynpce.core.surrogate import Axis, Model
 from dynpce.frequency import natural
 from dynpce.frequency.direct import Matrices
 from dynpce.frequency.exact import ExactResponse
+from dynpce.frequency.labels import common_labels, rows_of, with_vectors
 from dynpce.frequency.modes import Modes
 from dynpce.frequency.projection import residual_of
 from dynpce.frequency.small import IndefiniteError, Pencil
@@ -46,6 +46,9 @@ class HarmonicSystem:
         function of the inputs. `damping` is viscous, and may also be a `Rayleigh`.
     loss_factor
         Hysteretic damping: a number, an input's name, or a function of the inputs.
+    labels : (n_dofs, 2)
+        Each row's (node, component), by which `dofs` may then be given, and a load as ``{(node, component): force}``.
+        By default those of matrices from `dp.io`. A load may also be ``{row: force}``.
     """
 
     inputs: Inputs
@@ -56,16 +59,29 @@ class HarmonicSystem:
     rayleigh: tuple[Factor, Factor] | None
     loss_factor: Factor
     n_dofs: int
+    # Not a field: a run store knows a system by its fields, and labels change no result.
+    labels: ClassVar[Array | None] = None
 
     def __init__(
-        self, inputs: Inputs, *, stiffness: Any, mass: Any, load: Any, damping: Any = None, loss_factor: Any = 0.0
+        self,
+        inputs: Inputs,
+        *,
+        stiffness: Any,
+        mass: Any,
+        load: Any,
+        damping: Any = None,
+        loss_factor: Any = 0.0,
+        labels: Any = None,
     ) -> None:
         rayleigh = None
         if isinstance(damping, Rayleigh):
             rayleigh, damping = tuple(Factor(f, inputs, "damping") for f in (damping.mass, damping.stiffness)), None
         given = {"stiffness": stiffness, "mass": mass, "load": load} | ({} if damping is None else {"damping": damping})
-        operators = {name: as_operator(value, as_inputs(inputs), name) for name, value in given.items()}
+        operators = {"stiffness": as_operator(stiffness, as_inputs(inputs), "stiffness")}
         size = operators["stiffness"].shape[0]
+        labels = common_labels(given, labels, size)
+        given["load"] = with_vectors(load, labels, size)
+        operators |= {name: as_operator(value, inputs, name) for name, value in given.items() if name != "stiffness"}
         for name, operator in operators.items():
             if operator.shape[0] != size:
                 raise InputError(
@@ -79,7 +95,12 @@ class HarmonicSystem:
         if loss(inputs.nominal[None])[0].real < 0:
             raise InputError("loss_factor must not be negative: time goes as exp(+i omega t)")
         vars(self).update(
-            {"damping": None} | operators, inputs=inputs, rayleigh=rayleigh, loss_factor=loss, n_dofs=size
+            {"damping": None} | operators,
+            inputs=inputs,
+            rayleigh=rayleigh,
+            loss_factor=loss,
+            n_dofs=size,
+            labels=labels,
         )
 
     def __repr__(self) -> str:
@@ -151,7 +172,12 @@ class HarmonicSystem:
         return not any(functions + [operator.calls_back for operator in self.operators.values()])
 
     def rows(self, dofs: Any, name: str = "dofs") -> Array:
-        return np.arange(self.n_dofs) if dofs is None else as_indices(dofs, self.n_dofs, name)
+        return np.arange(self.n_dofs) if dofs is None else rows_of(dofs, self.labels, self.n_dofs, name)
+
+    def dof_names(self, rows: Array) -> tuple[str, ...]:
+        if self.labels is None:
+            return tuple(f"row {row}" for row in rows)
+        return tuple(f"node {node}, component {component}" for node, component in self.labels[rows])
 
     def require_stable(self, x: Array) -> None:
         """Raise `IndefiniteError` for a point where a symmetric stiffness has a negative eigenvalue."""

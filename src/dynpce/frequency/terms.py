@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dynpce._errors import InputError
-from dynpce.core.checks import Array, as_number, as_numbers, listing, read_only, require_finite
+from dynpce._errors import InputError, listing
+from dynpce.core.checks import Array, as_number, as_numbers, read_only, require_finite
 from dynpce.core.inputs import Inputs
 from dynpce.frequency.small import IndefiniteError
 from dynpce.frequency.subspace import definite_solver

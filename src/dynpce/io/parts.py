@@ -69,9 +69,12 @@ def fields_of(part: Any) -> dict[str, Any]:
         case "Affine":
             return {"parts": part.parts, "inputs": part.inputs, "name": part.name}
         case "HarmonicSystem":
-            return {"inputs": part.inputs, "loss_factor": part.loss_factor.given, **part.operators} | (
-                {"rayleigh": [factor.given for factor in part.rayleigh]} if part.rayleigh else {}
-            )
+            return {
+                "inputs": part.inputs,
+                "loss_factor": part.loss_factor.given,
+                "labels": part.labels,
+                **part.operators,
+            } | ({"rayleigh": [factor.given for factor in part.rayleigh]} if part.rayleigh else {})
         case "Reduced":
             return {"operator": part.operator, "basis": part.basis, "terms": part.terms}
     return {field.name: getattr(part, field.name) for field in dataclasses.fields(part)}

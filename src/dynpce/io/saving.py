@@ -15,15 +15,17 @@ from scipy import sparse
 from dynpce._errors import InputError
 from dynpce._files.atomic import replacing
 from dynpce.core.checks import Array, read_only
+from dynpce.io.arrays import read_archive
 from dynpce.io.parts import fields_of, is_part, make_part
 
-VERSION = 1
+# Version 2 added the notes, and the labels of a system's rows. Both are optional, so version 1 reads as it is.
+VERSION = 2
 
 
-def save(surrogate: Any, path: Any) -> None:
+def save(surrogate: Any, path: Any, *, notes: dict[str, Any] | None = None) -> None:
     """Write a surrogate or an error estimate to `path`, whole or not at all.
 
-    What holds a Python function of yours is refused, since a file cannot.
+    What holds a Python function of yours is refused, since a file cannot. `notes` is JSON data to keep with it.
     """
     if not is_part(surrogate):
         raise InputError(
@@ -66,27 +68,34 @@ def save(surrogate: Any, path: Any) -> None:
         return {"part": len(parts) - 1}
 
     encode(surrogate, "it")
-    text = json.dumps({"format": "dynpce surrogate", "version": VERSION, "parts": parts}, allow_nan=False)
+    text = json.dumps({"format": "dynpce surrogate", "version": VERSION, "parts": parts, "notes": notes or {}})
     with replacing(Path(path)) as file:
         np.savez(file, dynpce=np.frombuffer(text.encode(), np.uint8), **arrays)
 
 
 def load(path: Any) -> Any:
     """Read what `save` wrote. It predicts exactly as it did."""
+    return load_with_notes(path)[0]
+
+
+def load_with_notes(path: Any) -> tuple[Any, dict[str, Any]]:
+    """The surrogate, and the notes that were saved with it."""
     with open(path, "rb") as file:
         try:
             if not zipfile.is_zipfile(file):
                 raise InputError(f"{path} is not a saved surrogate, or was cut off: it is not a whole .npz archive")
-            file.seek(0)
-            archive = np.load(file, allow_pickle=False)
-            if "dynpce" not in archive:
-                raise InputError(f"{path} is an archive that dp.save did not write")
-            content = json.loads(archive["dynpce"].tobytes())
+            archive = zipfile.ZipFile(file)
+            if "dynpce.npy" not in archive.namelist():
+                raise InputError(f"{path} is an archive that dp.save did not write, so it holds no surrogate")
+            arrays = read_archive(Path(path), archive)
+            content = json.loads(arrays["dynpce"].tobytes())
             if content["version"] > VERSION:
                 raise InputError(
                     f"{path} has format version {content['version']}, from a newer dynpce: upgrade to read it"
                 )
-            return _rebuild(content["parts"], {name: read_only(archive[name]) for name in archive})
+            return _rebuild(content["parts"], {name: read_only(array) for name, array in arrays.items()}), content.get(
+                "notes", {}
+            )
         except InputError:
             raise
         except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, AttributeError) as error:

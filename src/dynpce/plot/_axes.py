@@ -12,7 +12,7 @@ from dynpce.core.checks import Array, as_grid, as_indices, as_real
 from dynpce.core.surrogate import Axis
 
 TRUTH = "black"
-_NAMES = {"t": "time", "tau": "warped time", "omega": "pulsation"}
+_NAMES = {"t": "time", "tau": "warped time", "omega": "pulsation", "f": "frequency"}
 
 
 def axes(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from dynpce._errors import InputError
 from dynpce.analysis.propagation import Statistics
 from dynpce.analysis.sobol import SobolIndices
-from dynpce.core.checks import as_choice, as_count, as_real
+from dynpce.core.checks import Array, as_choice, as_count, as_real
 from dynpce.core.surrogate import Surrogate, as_model
 from dynpce.plot._axes import abscissa, axes, legend, literal, one_channel
 from dynpce.plot.curves import parity
@@ -51,8 +51,15 @@ def distribution(
         raise InputError(f'a distribution is of one number, not of shape {model.shape}: see dp.derive(s, "peak")')
     x = model.inputs.sample(as_count(n, "n"), "random", rng=0)
     values = np.concatenate(list(model.stream(x, lambda rows, y: one_channel(y, 1, channel).copy(), "sampling")))
-    ax = axes(ax, name, "probability density")
-    ax.hist(values, bins=80, density=True)
+    return histogram(values, name=name, ax=ax)
+
+
+def histogram(values: Array, *, name: str, ax: Axes | None) -> Axes:
+    ax, middle = axes(ax, name, "probability density"), float(np.median(values))
+    if np.ptp(values) <= 1e-12 * abs(middle):
+        ax.axvline(middle)
+    else:
+        ax.stairs(*np.histogram(values, bins=80, density=True), fill=True)
     return ax
 
 

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from dynpce._errors import InputError, warn
+from dynpce._errors import InputError, listing, warn
 from dynpce._threads import limited
-from dynpce.core.checks import Array, as_count, as_executor, as_numbers, as_real, listing, read_only, require_finite
+from dynpce.core.checks import Array, as_count, as_executor, as_numbers, as_real, read_only, require_finite
 from dynpce.core.progress import Progress, track
 from dynpce.simulate.identity import identity
 from dynpce.simulate.program import Program

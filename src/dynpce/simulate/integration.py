@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dynpce._errors import InputError, warn
+from dynpce._errors import InputError, listing, warn
 from dynpce._kernels import rk4
 from dynpce.core.blocks import map_blocks
 from dynpce.core.checks import (
@@ -18,7 +18,6 @@ from dynpce.core.checks import (
     as_indices,
     as_positive,
     as_real,
-    listing,
     require_finite,
     require_memory,
 )

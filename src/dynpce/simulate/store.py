@@ -43,6 +43,10 @@ def keys_of(x: Array) -> list[str]:
     return keys
 
 
+def point_of(key: str) -> Array:
+    return np.frombuffer(bytes.fromhex(key.partition("/")[0]), "<f8")
+
+
 def _records(path: Path) -> Iterator[tuple[dict[str, Any], bytes]]:
     with open(path, "rb") as file:
         total = os.fstat(file.fileno()).st_size
@@ -55,6 +59,26 @@ def _records(path: Path) -> Iterator[tuple[dict[str, Any], bytes]]:
                 yield json.loads(head), values
 
 
+def _files(folder: Path) -> dict[Path, dict[str, Any]]:
+    """The writers' files, oldest first, each with its header."""
+    headers = {path: next(_records(path), ({}, b""))[0] for path in sorted(folder.glob("*.runs"))}
+    for path, header in headers.items():
+        if header.get("version", 0) > VERSION:
+            raise InputError(f"{path} has format version {header['version']}, from a newer dynpce: upgrade to read it")
+    return {path: header for path, header in headers.items() if "simulator" in header}
+
+
+def read_store(folder: Path, simulators: set[str] | None = None, wanted: set[str] | None = None) -> dict[str, Outcome]:
+    """The `wanted` runs of these `simulators`, or all. A success stands over a failure, and a later failure too."""
+    outcomes: dict[str, Outcome] = {}
+    for path, header in _files(folder).items():
+        for head, values in _records(path) if simulators is None or header["simulator"] in simulators else ():
+            key = head.get("key")
+            if key and (wanted is None or key in wanted) and isinstance(outcomes.get(key, ""), str):
+                outcomes[key] = head.get("failure") or np.frombuffer(values, head["type"]).reshape(head["shape"])
+    return outcomes
+
+
 class Store:
     def __init__(self, folder: Any, simulator: str, same_simulator: bool) -> None:
         self.folder = Path(folder)
@@ -63,40 +87,23 @@ class Store:
         self.folder.mkdir(parents=True, exist_ok=True)
         self._descriptor: int | None = None
         self._synced = 0.0
-        headers = [header for path in self._files() if (header := self._header(path))]
-        accepted = {simulator}.union(*(header["same_as"] for header in headers if header["simulator"] == simulator))
-        others = sorted({header["simulator"] for header in headers} - accepted)
-        if others and not same_simulator:
+        files = _files(self.folder)
+        accepted = {simulator}.union(*(head["same_as"] for head in files.values() if head["simulator"] == simulator))
+        foreign = [path for path, header in files.items() if header["simulator"] not in accepted]
+        # A simulator that never succeeded, and has been mended since, left nothing that could be mixed up.
+        if not same_simulator and any("shape" in head for path in foreign for head, _ in _records(path)):
             raise InputError(
                 f"the runs in {self.folder} were made by another simulator, or before this one changed: use a new "
                 "store, or pass same_simulator=True if the change leaves its results as they were"
             )
+        others = sorted({files[path]["simulator"] for path in foreign}) if same_simulator else []
         self._own = {"format": "dynpce runs", "version": VERSION, "simulator": simulator, "same_as": others}
         self._simulators = accepted.union(others)
         if others:
             self.open()
 
-    def _files(self) -> list[Path]:
-        return sorted(self.folder.glob("*.runs"))
-
-    @staticmethod
-    def _header(path: Path) -> dict[str, Any] | None:
-        header = next(_records(path), ({}, b""))[0]
-        if header.get("version", 0) > VERSION:
-            raise InputError(f"{path} has format version {header['version']}, from a newer dynpce: upgrade to read it")
-        return header if "simulator" in header else None
-
     def read(self, wanted: set[str]) -> dict[str, Outcome]:
-        """A success stands over a failure, and a later failure over an earlier one."""
-        outcomes: dict[str, Outcome] = {}
-        for path in self._files():
-            if (self._header(path) or {}).get("simulator") in self._simulators:
-                for head, values in _records(path):
-                    if head.get("key") in wanted and isinstance(outcomes.get(head["key"], ""), str):
-                        outcomes[head["key"]] = head.get("failure") or np.frombuffer(values, head["type"]).reshape(
-                            head["shape"]
-                        )
-        return outcomes
+        return read_store(self.folder, self._simulators, wanted)
 
     def open(self) -> None:
         """Start this writer's file, so that a store that cannot be written fails before any run is made."""

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from dynpce._errors import InputError
-from dynpce.core.checks import Array, as_grid, as_real, listing, read_only
+from dynpce._errors import InputError, listing
+from dynpce.core.checks import Array, as_grid, as_real, read_only
 from dynpce.fields.resampling import best_order, regrid, resolving_steps
 
 # Runs may miss the common span's ends by this share of it, or by less than one of their own steps there.
 _ROUNDING = 1e-6
 
 
-def common_grid(y: Any, t: Any, span: Any = None) -> tuple[Array, Array]:
+def common_grid(y: Any, t: Any, span: Any = None, labels: Sequence[str] | None = None) -> tuple[Array, Array]:
     """The runs (n, n_t[, channels]) and their times. `t` is one grid, or a list with each run's own.
 
-    A run that holds NaN stays NaN, for the caller to refuse or drop.
+    A run that holds NaN stays NaN, for the caller to refuse or drop. Messages call runs by their `labels`, or numbers.
     """
     if not (np.iterable(t) and np.ndim(next(iter(t), 0))):
         t = as_grid(t, "t")
@@ -44,7 +45,7 @@ def common_grid(y: Any, t: Any, span: Any = None) -> tuple[Array, Array]:
             raise InputError(
                 f"run {i} has shape {run.shape}, but {len(own)} times, and run 0 has shape {runs[0].shape}"
             )
-    start, end = _span(times, span)
+    start, end = _span(times, span, labels or range(len(times)))
     if all(np.array_equal(own, times[0]) for own in times):
         inside = (times[0] >= start) & (times[0] <= end)
         if inside.sum() > 1:
@@ -62,7 +63,7 @@ def common_grid(y: Any, t: Any, span: Any = None) -> tuple[Array, Array]:
     return out.reshape(len(runs), len(grid), *runs[0].shape[1:]), read_only(grid)
 
 
-def _span(times: list[Array], span: Any) -> tuple[float, float]:
+def _span(times: list[Array], span: Any, labels: Sequence[object]) -> tuple[float, float]:
     """The span that all runs cover. A run that falls short of the others is refused: it never shortens the span."""
     starts, ends = np.array([own[[0, -1]] for own in times]).T
     first_steps, last_steps = np.array([(own[1] - own[0], own[-1] - own[-2]) for own in times]).T
@@ -85,8 +86,9 @@ def _span(times: list[Array], span: Any) -> tuple[float, float]:
         (starts > start + first_steps + slack, "starts late", starts, start),
     ):
         if short.any():
+            which = listing(labels[i] for i in np.flatnonzero(short).tolist())
             raise InputError(
-                f"run {listing(np.flatnonzero(short))} {verb}, at t = {listing(f'{value:g}' for value in own[short])} "
-                f"and not {wanted:g}: rerun it, leave it out, or pass a shorter span=(start, end)"
+                f"run {which} {verb}, at t = {listing(f'{value:g}' for value in own[short])} "
+                f"and not {wanted:g}: rerun it, leave it out, or give a shorter span"
             )
     return (float(start), float(end)) if span is not None else (float(starts.max()), float(ends.min()))

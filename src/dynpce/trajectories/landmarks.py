@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dynpce.core.checks import Array, listing
+from dynpce._errors import listing
+from dynpce.core.checks import Array
 from dynpce.core.choice import Unsuitable
 from dynpce.fields.resampling import resample
 from dynpce.trajectories.periods import extrema, noise_level, spectral_periods, vertex

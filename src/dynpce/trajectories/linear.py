@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dynpce._errors import listing
 from dynpce.core.blocks import block_rows, map_blocks
-from dynpce.core.checks import Array, listing
+from dynpce.core.checks import Array
 from dynpce.core.choice import Unsuitable
 from dynpce.core.fitted import Training
 from dynpce.pce.expansion import PCE

@@ -20,4 +20,3 @@ def run(problem: str | None, folder: Path) -> None:
         for name in [problem] if problem else _PAPERS:
             prefix, paper = _PAPERS[name]
             paper(Output(folder, prefix))
-    print(f"The figures are in {folder.resolve()}")

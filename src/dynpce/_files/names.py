@@ -1,0 +1,43 @@
+"""Finding a column or a variable by the name that a user gave it."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+_UNIT = re.compile(r"\s*[(\[]([^()\[\]]*)[)\]]\s*$")
+
+
+def split_unit(name: str) -> tuple[str, str]:
+    """ "Time (s)" gives "Time" and "s"."""
+    name = unicodedata.normalize("NFKC", name)
+    found = _UNIT.search(name)
+    return (name[: found.start()], found[1].strip()) if found and found.start() else (name, "")
+
+
+def folded(name: str) -> str:
+    """Without letter case, spaces and underscores."""
+    return re.sub(r"[\s_]|(?<=\D)-(?=\D)", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
+def matches(wanted: Sequence[str], names: Sequence[str]) -> list[list[int]]:
+    """For each wanted name, the places of the names that spell it most closely and are not a closer one of another."""
+    found: list[list[int]] = [[] for _ in wanted]
+    taken: set[int] = set()
+    spellings = (
+        (str.strip, str.strip),
+        (str.strip, lambda name: split_unit(name)[0].strip()),
+        (folded, folded),
+        (folded, lambda name: folded(split_unit(name)[0])),
+    )
+    for of_wanted, of_name in spellings:
+        if all(found):
+            break
+        places: dict[str, list[int]] = {}
+        for j, name in enumerate(names):
+            if j not in taken:
+                places.setdefault(of_name(name), []).append(j)
+        found = [own or places.get(of_wanted(name), []) for own, name in zip(found, wanted, strict=True)]
+        taken.update(*found)
+    return found

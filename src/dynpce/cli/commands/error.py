@@ -1,0 +1,62 @@
+"""`dynpce error`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+import dynpce as dp
+from dynpce._errors import InputError
+from dynpce.cli.commands import Result, percent, require_target
+from dynpce.cli.saved import Saved
+from dynpce.cli.study import Study
+from dynpce.cli.study.system import files_of
+from dynpce.core.accuracy import sum_of_squares
+from dynpce.core.checks import Array
+
+_SHOWN_OUTPUTS = 12
+
+
+def main(study: Path, surrogate: Path, n: int, out: Path | None, seed: int) -> Result:
+    own, saved = Study.read(study), Saved.read(surrogate)
+    section, model = own.section("system"), saved.model
+    if out is not None:
+        require_target(out, [".npz"], surrogate, *files_of(section))
+    if model.dtype.kind != "c" or hasattr(model, "subject"):
+        raise InputError(f"{surrogate} does not predict frequency responses, so it has no residual: see its report")
+    system, omega = own.system(), own.omega() if model.axis is None else model.axis.values
+    is_whole = model.shape[1:] == (system.n_dofs,) and len(section.values.get("dofs", [])) != system.n_dofs
+    dofs = None if is_whole or hasattr(model, "dofs") else section.values.get("dofs")
+    if dofs is None and not is_whole and not hasattr(model, "dofs"):
+        raise section.error(f"list under dofs the degree of freedom of each output of {surrogate}, in their order")
+    try:
+        error = dp.estimate_error(model, system, omega, surrogate_dofs=dofs, rng=seed)
+    except InputError as fault:
+        raise InputError(f"{surrogate} and the system of {study}: {fault}") from None
+
+    x = system.inputs.sample(n, rng=np.random.default_rng([seed, 1]))
+
+    def squares(rows: slice, misses: Array) -> Array:
+        true = misses + error.subject.predict(x[rows], error.subject.dofs)
+        return np.array([sum_of_squares(misses), sum_of_squares(true)])
+
+    mse, power = np.sum(list(error.stream(x, squares, "estimating", None)), axis=0) / n
+    estimate = Saved(error, saved.notes | {"axis_unit": saved.notes.get("axis_unit") or own.form.unit})
+    if out is not None:
+        dp.save(error, out, notes=estimate.notes)
+    axis, names = estimate.axis, estimate.names
+    assert axis is not None
+    relative = np.sqrt(mse.sum(axis=0) / np.maximum(power.sum(axis=0), 1e-300))
+    worst = axis.values[mse.argmax(axis=0)]
+    result = {
+        "points": n,
+        "relative_error": dict(zip(names, relative.tolist(), strict=True)),
+        "is_bound": error.is_bound,
+    }
+    result |= {"unit": axis.unit, "axis": axis.values.tolist(), "mse": dict(zip(names, mse.T.tolist(), strict=True))}
+    lines = [
+        f"{names[j]}: the error is {percent(relative[j])} of the response, and largest at {worst[j]:.6g} {axis.unit}."
+        for j in np.sort(np.argsort(relative)[-_SHOWN_OUTPUTS:])
+    ]
+    return result, "\n".join([*lines, f"These are root mean squares over {n:,} points: estimates, not bounds."])

@@ -1,0 +1,55 @@
+"""`dynpce fit`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import dynpce as dp
+from dynpce._errors import InputError, listing
+from dynpce.cli.commands import Result, percent, require_target
+from dynpce.cli.evidence import Evidence
+from dynpce.cli.saved import Saved
+from dynpce.cli.study import Study
+from dynpce.io.runs import read_runs
+from dynpce.io.runs.gathering import RunSet
+
+
+def main(study: Path, runs: list[Path], out: Path, seed: int, **options: Any) -> Result:
+    own = Study.read(study)
+    require_target(out, [".npz"], *runs)
+    found = read_runs(own.given, *runs, **vars(own.form) | options)
+    try:
+        kind, surrogate = _fit(own, found, seed)
+    except InputError as error:
+        raise InputError(f"{runs[-1]} cannot be fitted as {study} describes: {error}") from None
+    failed = [{"place": place, "point": point.tolist(), "reason": reason} for place, point, reason in found.failed]
+    notes = own.notes | {"outputs": list(found.names), "failed": failed}
+    dp.save(surrogate, out, notes=notes)
+
+    evidence = Evidence.of(Saved(surrogate, notes))
+    errors = None if evidence is None else dict(zip(found.names, evidence.errors.tolist(), strict=True))
+    result = {"out": str(out), "kind": kind, "method": surrogate.method, "runs": len(found.x), "failed": failed}
+    result |= {"outputs": list(found.names), "cv_score": surrogate.cv_score, "relative_error": errors}
+    lines = [
+        f'Fitted the {kind} {listing(found.names)} to {len(found.x):,} runs, by method "{surrogate.method}": {out}'
+    ]
+    if failed:
+        lines.append(f"{len(failed):,} failed and were left out: {listing(each.place for each in found.failed)}")
+    if errors:
+        worst = max(errors, key=errors.__getitem__)
+        which = f", in {worst}, the worst output" if len(errors) > 1 else ""
+        lines.append(f"The error on held-out runs is {percent(errors[worst])} of the scatter between runs{which}.")
+    return result, "\n".join(lines)
+
+
+def _fit(study: Study, runs: RunSet, seed: int) -> tuple[str, Any]:
+    data = runs.inputs, runs.x, runs.y
+    options: dict[str, Any] = study.top.inside("fit").values | {"rng": seed}
+    if runs.unit is None:
+        return "scalars", dp.fit_pce(*data, **options)
+    if study.form.is_frequency:
+        kind = study.top.inside("outputs").values.get("kind") or runs.kind or "receptance"
+        return "responses", dp.fit_frf(*data, omega=runs.omega, kind=kind, channels=runs.names, **options)
+    unit = "" if runs.unit == "1" else runs.unit
+    return "trajectories", dp.fit_trajectories(*data, t=runs.axis, unit=unit, channels=runs.names, **options)

@@ -1,0 +1,48 @@
+"""`dynpce predict`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dynpce._errors import InputError
+from dynpce._files.atomic import replacing
+from dynpce._files.writing import TABLE_SUFFIXES
+from dynpce.cli.commands import Result, require_target
+from dynpce.cli.saved import Saved
+from dynpce.core.checks import real_columns
+from dynpce.core.fitted import Fitted
+from dynpce.io.tables import points_in, read_design, write_table
+
+
+def main(surrogate: Path, points: Path, out: Path, interval: float | None, **options: Any) -> Result:
+    saved = Saved.read(surrogate)
+    model, axis = saved.model, saved.axis
+    require_target(out, [*TABLE_SUFFIXES, ".npz"], surrogate, points)
+    x = points_in(read_design(points, model.inputs.names, **options), model.inputs)
+    parts = {"y": model.predict(x)}
+    if interval is not None:
+        if not isinstance(model, Fitted) or model.cv_score is None:
+            raise InputError(f"{surrogate} has no held-out runs, which intervals come from: leave out --interval")
+        parts["low"], parts["high"] = model.predict_interval(x, interval)
+
+    if out.suffix.lower() == ".npz":
+        arrays: dict[str, Any] = {"x": x, "names": np.array(model.inputs.names), "outputs": np.array(saved.names)}
+        arrays |= parts | ({} if axis is None else {axis.name: axis.values, "unit": axis.unit})
+        with replacing(out) as file:
+            np.savez(file, **arrays)
+    else:
+        places = [""] if axis is None else [f"({value:.12g} {axis.unit}".rstrip() + ")" for value in axis.values]
+        kinds = [" real", " imag"] if model.dtype.kind == "c" else [""]
+        names = [
+            f"{name}{kind}{'' if part == 'y' else f' {part}'}{place}"
+            for part in parts
+            for place in places
+            for name in saved.names
+            for kind in kinds
+        ]
+        write_table(out, [*model.inputs.names, *names], np.hstack([x, *map(real_columns, parts.values())]))
+    result = {"out": str(out), "points": len(x), "outputs": list(saved.names), "shape": list(parts["y"].shape)}
+    return result, f"Wrote the predictions at {len(x):,} points to {out}."

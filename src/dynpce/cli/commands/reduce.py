@@ -1,0 +1,44 @@
+"""`dynpce reduce`."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+
+import dynpce as dp
+from dynpce._errors import listing, warn
+from dynpce.cli.commands import Result, percent, require_target
+from dynpce.cli.study import Study
+from dynpce.cli.study.system import files_of
+from dynpce.io.runs.form import FREQUENCY_UNITS, require_names
+
+# So many of the lowest modes are shown: a slip in the units shows in them at once.
+_MODES = 10
+
+
+def main(study: Path, out: Path, seed: int) -> Result:
+    own = Study.read(study)
+    section, omega, unit = own.section("system"), own.omega(), str(own.form.unit)
+    require_target(out, [".npz"], *files_of(section))
+    system = own.system()
+    options = {key: value for key, value in section.values.items() if key in ("dofs", "tol")}
+    with section.naming_faults():
+        require_names(own.form, len(system.rows(options.get("dofs"))))
+        reduced = dp.reduce(system, omega, rng=seed, **options)
+        modes = system.modes().omega[:_MODES] / FREQUENCY_UNITS[unit]
+    is_damped = {"damping", "rayleigh"} & set(section.values) or section.values.get("loss_factor")
+    if not is_damped and system.stiffness.at(system.inputs.nominal).dtype.kind != "c":
+        warn("the system has no damping, so its peaks are set by the grid of frequencies: give a loss_factor")
+    names = list(own.form.names or system.dof_names(reduced.dofs))
+    dp.save(reduced, out, notes=own.notes | {"outputs": names})
+
+    result = {"out": str(out), "dofs": system.n_dofs, "rank": reduced.rank, "outputs": names, "unit": unit}
+    result |= {"relative_error": reduced.validation_error, "natural_frequencies": modes.tolist()}
+    # Rigid-body modes are round-off.
+    digits = 5 - math.floor(math.log10(max(modes.max(), 1e-300)))
+    lines = [
+        f"Reduced {system.n_dofs:,} degrees of freedom to {reduced.rank}: {out}",
+        f"The error on new samples is {percent(reduced.validation_error)} of the response.",
+        f"The lowest natural frequencies are {listing((f'{round(mode, digits):g}' for mode in modes), _MODES)} {unit}.",
+    ]
+    return result, "\n".join(lines)

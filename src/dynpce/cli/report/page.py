@@ -1,0 +1,78 @@
+"""An HTML page that needs no other file. All that goes in is text, and is escaped here."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import io
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from html import escape
+from importlib import resources
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+# The browser draws the figures' text, in whatever script the names are.
+_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "dynpce", "font.size": 9, "text.usetex": False}
+_LONGEST_LABEL = 40
+
+
+def label(name: str) -> str:
+    """A name that fits in a figure."""
+    name = "".join(c if c.isprintable() else " " for c in name)
+    return name if len(name) <= _LONGEST_LABEL else name[: _LONGEST_LABEL - 1] + "…"
+
+
+class Page:
+    """`facts` gathers the page's figures for other tools."""
+
+    def __init__(self, title: str) -> None:
+        self.facts: dict[str, Any] = {}
+        self._title, self._parts = title, [f"<h1>{escape(title)}</h1>"]
+
+    def heading(self, text: str) -> None:
+        self._parts.append(f"<h2>{escape(text)}</h2>")
+
+    def text(self, text: str, style: str = "") -> None:
+        self._parts.append(f'<p class="{style}">{escape(text)}</p>')
+
+    def items(self, texts: Iterable[str]) -> None:
+        self._parts.append(f"<ul>{''.join(f'<li>{escape(text)}</li>' for text in texts)}</ul>")
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[str | float]]) -> None:
+        def line(tag: str, cells: Sequence[str | float]) -> str:
+            texts = (cell if isinstance(cell, str) else f"{cell:.4g}" for cell in cells)
+            return f"<tr>{''.join(f'<{tag}>{escape(text)}</{tag}>' for text in texts)}</tr>"
+
+        body = "\n".join(line("td", row) for row in rows)
+        self._parts.append(f'<div class="table"><table>{line("th", header)}\n{body}</table></div>')
+
+    @contextlib.contextmanager
+    def side_by_side(self) -> Iterator[None]:
+        self._parts.append('<div class="figures">')
+        yield
+        self._parts.append("</div>")
+
+    @contextlib.contextmanager
+    def figure(self, description: str, *, wide: bool = False, height: float = 3.0) -> Iterator[Axes]:
+        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+            warnings.filterwarnings("ignore", "Glyph .* missing|.*no positive values|constrained_layout not applied")
+            figure, file = Figure(figsize=(9.6 if wide else 4.7, height), layout="constrained"), io.BytesIO()
+            yield figure.subplots()
+            figure.savefig(file, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+        source = f"data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}"
+        self._parts.append(f'<img class="{"wide" if wide else "half"}" alt="{escape(description)}" src="{source}">')
+
+    def html(self) -> str:
+        style = resources.files(__package__).joinpath("style.css").read_text(encoding="utf-8")
+        head = [
+            '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
+            f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+            '<meta name="viewport" content="width=device-width, initial-scale=1">',
+            f"<title>{escape(self._title)}</title>\n<style>\n{style}</style>\n</head>\n<body>",
+        ]
+        return "\n".join([*head, *self._parts, "</body>\n</html>\n"])

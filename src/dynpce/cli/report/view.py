@@ -1,0 +1,65 @@
+"""The outputs that a report shows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from dynpce.analysis.derived import derive
+from dynpce.cli.report.page import label
+from dynpce.cli.saved import Saved
+from dynpce.core.checks import Array
+from dynpce.core.surrogate import Model
+
+# Of more outputs than these, the first get a row in the tables, and figures.
+_MOST_SCALARS, _MOST_DRAWN = 60, 8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class View(Model):
+    """The first outputs, ([axis,] outputs), of a saved surrogate, or of the one that an error estimate judges."""
+
+    saved: Saved
+
+    def __post_init__(self) -> None:
+        model, axis = self.saved.model, self.saved.axis
+        names = self.saved.names[: _MOST_SCALARS if axis is None else _MOST_DRAWN]
+        shape = (len(names),) if axis is None else (len(axis.values), len(names))
+        self._set(
+            inputs=model.inputs,
+            dtype=model.dtype,
+            thread_safe=model.thread_safe,
+            axis=axis,
+            channels=names,
+            shape=shape,
+        )
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.channels or ()
+
+    @property
+    def drawn(self) -> list[tuple[int, str]]:
+        """The outputs that get figures, with their labels."""
+        return [(k, label(name) + self.suffix) for k, name in enumerate(self.names[:_MOST_DRAWN])]
+
+    @property
+    def is_complex(self) -> bool:
+        return self.dtype.kind == "c"
+
+    @property
+    def suffix(self) -> str:
+        return " (dB)" * self.is_complex
+
+    @property
+    def real(self) -> Model:
+        """What is drawn: the outputs, or their levels if they are complex."""
+        return derive(self, "db") if self.is_complex else self
+
+    @property
+    def block_rows(self) -> int:
+        return self.saved.model.block_rows
+
+    def fill(self, x: Array, out: Array) -> None:
+        model = self.saved.model
+        y = model.subject.predict(x, model.subject.dofs) if hasattr(model, "subject") else model.evaluate(x)
+        out[...] = self.saved.by_output(y)[..., : self.shape[-1]]

@@ -1,0 +1,118 @@
+"""The study file. All its keys are checked at once; the files that it names are read when they are needed."""
+
+from __future__ import annotations
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dynpce._errors import InputError
+from dynpce._files.reading import read_lines
+from dynpce.cli.study import program, system
+from dynpce.cli.study.inputs import read_inputs
+from dynpce.cli.study.section import NUMBER, Section
+from dynpce.core.checks import Array, as_choice, as_count, require_memory
+from dynpce.core.inputs import Inputs
+from dynpce.io.runs.form import FREQUENCY_UNITS, Form
+
+if TYPE_CHECKING:
+    from dynpce.frequency.system import HarmonicSystem
+
+_SECTIONS = ("correlation", "axis", "outputs", "fit", "program", "system")
+_GRID = {"start": NUMBER, "stop": NUMBER, "count": int}
+_OUTPUTS = {"columns": list, "names": list, "complex": str, "kind": str, "pattern": str, "x": str, "y": str}
+_COMMON_FIT = {"method": str, "folds": int}
+
+
+@dataclass(frozen=True)
+class Study:
+    """`given` is the inputs, or only their names where the runs' points stand for their distribution."""
+
+    top: Section
+    given: Inputs | tuple[str, ...]
+    form: Form
+
+    @classmethod
+    def read(cls, path: Path) -> Study:
+        try:
+            values = tomllib.loads("\n".join(read_lines(path)))
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(
+                f"{path} is not valid TOML: {error}. Text goes in plain quotes, with / in paths; numbers have a "
+                "decimal point"
+            ) from None
+        top = Section(path, "", values).check({"inputs": dict}, {"title": str} | dict.fromkeys(_SECTIONS, dict))
+        if "\ufffd" in str(values):
+            raise top.error("a name holds a character of another encoding: save the file as UTF-8")
+        study = cls(top, read_inputs(top.inside("inputs"), top.inside("correlation")), _form(top))
+        own = {"degree": int} if study.form.unit is None else {"n_poles": int} if study.form.is_frequency else {}
+        top.inside("fit").check({}, _COMMON_FIT | own)
+        for name, check in (("program", program.check), ("system", system.check)):
+            if name in values:
+                check(top.inside(name))
+        return study
+
+    @property
+    def inputs(self) -> Inputs:
+        if not isinstance(self.given, Inputs):
+            raise self.top.inside("inputs").error('this command needs their distributions, not "samples"')
+        return self.given
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        """What a saved surrogate keeps of it."""
+        units = {
+            name: own["unit"]
+            for name, own in self.top.values["inputs"].items()
+            if isinstance(own, dict) and "unit" in own
+        }
+        return {"title": self.top.values.get("title"), "input_units": units, "axis_unit": self.form.unit}
+
+    def section(self, name: str) -> Section:
+        if name not in self.top.values:
+            raise self.top.error(f"this command needs a [{name}] section: add one")
+        return self.top.inside(name)
+
+    def system(self) -> HarmonicSystem:
+        return system.build(self.section("system"), self.inputs)
+
+    def omega(self) -> Array:
+        axis = self.section("axis")
+        if not self.form.is_frequency or self.form.values is None:
+            raise axis.error('a system needs frequencies: give unit = "Hz" or "rad/s", and start, stop and count')
+        return self.form.values * FREQUENCY_UNITS[str(self.form.unit)]
+
+
+def _form(top: Section) -> Form:
+    outputs, axis = top.inside("outputs").check({}, _OUTPUTS), top.inside("axis")
+    for key, kinds in (("columns", (str, int)), ("names", (str,))):
+        if not all(type(item) in kinds for item in outputs.values.get(key, [])):
+            raise outputs.error(f"{key} must list names in quotes")
+    own = {key: outputs.values.get(key) for key in ("names", "complex", "pattern", "x", "y")}
+    with outputs.naming_faults():
+        as_choice(outputs.values.get("kind", "mobility"), "kind", ("receptance", "mobility", "accelerance"))
+        form = Form(outputs=outputs.values.get("columns"), **own)
+    if "axis" not in top.values:
+        return form
+    common = {"column": str | int, "span": list, "values": list}
+    axis.check({"unit": str}, common | _GRID | {"spacing": str})
+    with axis.naming_faults():
+        values = axis.values.get("values")
+        if set(axis.values) & {*_GRID, "spacing"}:
+            if values is not None:
+                raise axis.error("give either values, or start, stop and count")
+            values = _grid(axis.check({"unit": str} | _GRID, common | {"spacing": str}))
+        along = {"unit": axis.values["unit"], "axis": axis.values.get("column"), "span": axis.values.get("span")}
+        return Form(**vars(form) | along | {"values": values})
+
+
+def _grid(axis: Section) -> Array:
+    start, stop, count = (axis.values[key] for key in _GRID)
+    require_memory(1000.0 * as_count(count, "count", least=2), f"an axis of {count:,} values", "lower count")
+    logarithmic = as_choice(axis.values.get("spacing", "linear"), "spacing", ("linear", "log")) == "log"
+    if not start < stop or (logarithmic and start <= 0):
+        raise axis.error("start must be below stop, and above 0 for a logarithmic spacing")
+    return (np.geomspace if logarithmic else np.linspace)(start, stop, count)

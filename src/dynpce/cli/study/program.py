@@ -1,0 +1,52 @@
+"""A study's [program]."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from dynpce.cli.study.section import NUMBER, Section
+from dynpce.core.inputs import Inputs
+
+
+def check(section: Section) -> None:
+    files = dict.fromkeys(["templates", "files"], list | dict)
+    section.check(
+        {"commands": list, "output": str},
+        files | {"success": dict, "failure": dict, "timeout": NUMBER, "folder": str, "keep": bool},
+    )
+    for key in ("success", "failure"):
+        section.inside(key).check({}, dict.fromkeys(section.values.get(key, {}), str))
+
+
+def build(section: Section, inputs: Inputs, read: Callable[[Path], Any], folder: Path) -> Any:
+    """The `Program`, with its runs' folders under `folder` unless the study says otherwise."""
+    from dynpce.simulate.program import Program
+
+    options, home = dict(section.values), section.path.parent
+    for key in ("templates", "files"):
+        given = options.get(key, {})
+        named = given.items() if isinstance(given, dict) else [(Path(str(name)).name, name) for name in given]
+        options[key] = {name: section.file(source) for name, source in named}
+    commands = options.pop("commands")
+    if not all(isinstance(command, list) and command for command in commands):
+        raise section.error('commands must be a list of lists, such as [["ccx", "-i", "job"]]: no shell splits them')
+    copied = {options["output"], *options["templates"], *options["files"]}
+    for command in commands:
+        program, script = str(command[0]), str([*command, ""][1])
+        # An interpreter's script is sought in the run's folder.
+        if re.search(r"\.(py|sh|m|jl|R|pl)$", script) and script not in copied and (home / script).is_file():
+            command[1] = (home / script).resolve()
+        if Path(program).name in copied or (shutil.which(program) and Path(program).name == program):
+            continue
+        if not shutil.which((home / program).resolve()):
+            raise section.error(
+                f"{program!r} is neither on the PATH nor an executable file: install it, or give its path"
+            )
+        command[0] = (home / program).resolve()
+    options["folder"] = home / options["folder"] if "folder" in options else folder
+    with section.naming_faults():
+        return Program(inputs, commands, read=read, **options)

@@ -1,0 +1,66 @@
+"""Assembled Harwell-Boeing and Rutherford-Boeing matrices. SciPy reads only the unsymmetric ones."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from dynpce._errors import InputError
+from dynpce._files.cells import number
+from dynpce._files.reading import read_lines, reading_as, require_held
+from dynpce.core.checks import Array
+from dynpce.io.matrices.matrix import Entries, require_shape
+
+# The third line: the values' type, the symmetry, and assembled or elemental; then the sizes.
+_THIRD_LINE = re.compile(rb"(?:.*\n){2}[rcipq][suhzr][ae] +\d+ +\d+ +\d+", re.IGNORECASE)
+# Such as (16I5) or (1P,4D20.12): so many fields a line, each so wide.
+_FORMAT = re.compile(r"\((?:\d+P,?)?\s*(\d*)(?:I|ES?|D|F|G)(\d+)[^)]*\)", re.IGNORECASE)
+
+
+def is_one(start: bytes) -> bool:
+    return _THIRD_LINE.match(start) is not None
+
+
+def read(path: Path) -> Entries:
+    lines = read_lines(path)
+    with reading_as(path, "Harwell-Boeing"):
+        kind, (rows, columns, count) = lines[2][:3].lower(), map(int, lines[2][3:].split()[:3])
+        if kind[0] in "pq" or kind[2] == "e":
+            raise InputError(
+                f"{path} is of type {kind.upper()}, a pattern or element matrices: export assembled values"
+            )
+        require_shape(path, (rows, columns))
+        require_held(path, columns + 2 * count, path.stat().st_size, "numbers")
+        has_loads = int([*lines[1].split(), "0"][4]) > 0
+        start, parts = 4 + has_loads, []
+        sizes = columns + 1, count, count * (1 + (kind[0] == "c"))
+        for (per_line, width), size in zip(_FORMAT.findall(lines[3])[:3], sizes, strict=True):
+            stop = start - (-size // int(per_line or 1))
+            parts.append(_fields(lines[start:stop], int(per_line or 1), int(width), size))
+            start = stop
+        pointers, places, values = parts[0].astype(np.int64), parts[1].astype(np.int64), parts[2]
+        if pointers[0] != 1 or pointers[-1] != count + 1 or (np.diff(pointers) < 0).any():
+            raise ValueError("its columns' pointers do not add up")
+    values = values.view(complex) if kind[0] == "c" else values
+    i, j = places - 1, np.repeat(np.arange(columns), np.diff(pointers))
+    if kind[1] in "hz":
+        off = i != j
+        values = np.r_[values, values[off].conj() if kind[1] == "h" else -values[off]]
+        i, j = np.r_[i, j[off]], np.r_[j, i[off]]
+    return Entries(path, values, i, j, (rows, columns), triangle=kind[1] == "s")
+
+
+def _fields(lines: list[str], per_line: int, width: int, size: int) -> Array:
+    """Fields have fixed widths and may touch. Some writers keep them apart, and not to the widths that they state."""
+    cells = " ".join(lines).split()
+    if len(cells) != size:
+        cells = [line[k : k + width] for line in lines for k in range(0, min(per_line * width, len(line)), width)]
+        cells = [cell for cell in cells if cell.strip()]
+    if len(cells) != size:
+        raise ValueError(f"it has {len(cells):,} numbers where its header gives {size:,}")
+    try:
+        return np.array(cells, float)
+    except ValueError:
+        return np.array([number(cell) for cell in cells], float)

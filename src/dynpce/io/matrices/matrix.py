@@ -1,0 +1,141 @@
+"""From the entries that files store to whole matrices with common rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from dynpce._errors import InputError
+from dynpce.core.checks import Array, read_only
+
+# Even an empty matrix takes memory for each of its columns.
+MOST_ROWS = 10**7
+
+
+class Matrix(sparse.csc_array):  # type: ignore[misc]
+    """A sparse array whose `labels`, (rows, 2), are each row's node and component; None if its file has none."""
+
+    labels: Array | None = None
+
+
+def require_shape(path: Path, shape: Sequence[int]) -> None:
+    if not 0 < min(shape) <= max(shape) <= MOST_ROWS:
+        raise InputError(f"{path} gives a size of {shape[0]:,} by {shape[1]:,}; the limit is {MOST_ROWS:,} rows")
+
+
+def numbered(labels: Array) -> tuple[Array, Array]:
+    """The distinct (node, component) pairs in order, and each given pair's place among them."""
+    keys, places = np.unique(labels.astype(np.int64) @ [2**16, 1], return_inverse=True)
+    return np.column_stack(np.divmod(keys, 2**16)), places
+
+
+@dataclass(frozen=True, eq=False)
+class Entries:
+    """What one file stores.
+
+    Attributes
+    ----------
+    triangle
+        Whether the format stores symmetric matrices by one triangle.
+    sized
+        Whether the file states the size. Otherwise empty rows at the end do not show.
+    """
+
+    path: Path
+    values: Array
+    rows: Array
+    columns: Array
+    shape: tuple[int, int]
+    triangle: bool = False
+    sized: bool = True
+    labels: Array | None = None
+
+    def __post_init__(self) -> None:
+        require_shape(self.path, self.shape)
+        for places, size in zip((self.rows, self.columns), self.shape, strict=True):
+            if len(places) and not 0 <= places.min() <= places.max() < size:
+                raise InputError(f"{self.path} has an entry outside its size of {self.shape}: it is damaged")
+        if not np.isfinite(self.values).all():
+            k = np.argmin(np.isfinite(self.values))
+            raise InputError(f"{self.path}: the entry {self._place(k)} is NaN or infinite: export it again")
+
+    @classmethod
+    def of(cls, path: Path, matrix: Any, triangle: bool = False) -> Entries:
+        require_shape(path, matrix.shape)
+        found = sparse.coo_array(matrix)
+        return cls(path, found.data, found.row, found.col, found.shape, triangle)
+
+    def _place(self, k: Any) -> str:
+        ends = self.rows[k], self.columns[k]
+        return str(tuple(int(i) + 1 if self.labels is None else tuple(self.labels[i].tolist()) for i in ends))
+
+    def _keys(self, transposed: bool = False) -> Array:
+        major, minor = (self.columns, self.rows) if transposed else (self.rows, self.columns)
+        return major.astype(np.int64) * max(self.shape) + minor
+
+    def require_single(self, remedy: str) -> Entries:
+        """Refuse an entry that is stored twice."""
+        keys = self._keys()
+        ordered = np.sort(keys)
+        if len(twice := ordered[1:][ordered[1:] == ordered[:-1]]):
+            raise InputError(f"{self.path} gives the entry {self._place(np.argmax(keys == twice[0]))} twice: {remedy}")
+        return self
+
+    def whole(self, symmetric: bool | None) -> Entries:
+        """With the other triangle, if only one is stored."""
+        off = (self.rows != self.columns) & (self.values != 0)
+        if self.shape[0] != self.shape[1] or symmetric is False or not off.any():
+            return self
+        above = self.rows[off] < self.columns[off]
+        # Numbering by labels may scatter a triangle over both sides, but never pairs its entries.
+        scattered = above.any() and not above.all()
+        if scattered and (not self.triangle or np.isin(self._keys()[off], self._keys(transposed=True)[off]).any()):
+            return self
+        if not (self.triangle or symmetric):
+            raise InputError(
+                f"{self.path} claims to hold a whole matrix, but only one triangle has entries: set symmetric to true "
+                "to mirror it, or to false to keep it so"
+            )
+        return replace(
+            self,
+            values=np.r_[self.values, self.values[off]],
+            rows=np.r_[self.rows, self.columns[off]],
+            columns=np.r_[self.columns, self.rows[off]],
+        )
+
+
+def assemble(files: Sequence[Entries]) -> list[Matrix]:
+    """Matrices with the same rows: by their labels if all have some, and otherwise by their numbers."""
+    labelled = [file for file in files if file.labels is not None]
+    labels = labelled[0].labels if labelled else None
+    if all(np.array_equal(file.labels, labels) for file in labelled):  # type: ignore[arg-type]
+        size = max((file.shape[0] for file in files), default=0) if labels is None else len(labels)
+        places = [np.arange(file.shape[0]) for file in files]
+    elif len(labelled) == len(files):
+        labels, found = numbered(np.vstack([file.labels for file in labelled]))  # type: ignore[misc]
+        size, places = len(labels), np.split(found, np.cumsum([file.shape[0] for file in files]))
+    else:
+        bare = next(file for file in files if file.labels is None)
+        raise InputError(f"{bare.path} has no node labels to match its rows with the others': export all in one format")
+
+    matrices = []
+    for file, place in zip(files, places, strict=False):
+        if file.shape[0] > size or (file.labels is None and file.shape[0] < size and (file.sized or labelled)):
+            other = labelled[0] if labelled else max(files, key=lambda each: each.shape[0])
+            raise InputError(
+                f"{file.path} has {file.shape[0]:,} rows, but {other.path} has {size:,}: they are not one model"
+            )
+        square = file.shape[0] == file.shape[1]
+        matrix = Matrix(
+            (file.values * np.float64(1), (place[file.rows], place[file.columns] if square else file.columns)),
+            shape=(size, size if square else file.shape[1]),
+        )
+        matrix.eliminate_zeros()
+        matrix.labels = None if labels is None else read_only(labels)
+        matrices.append(matrix)
+    return matrices

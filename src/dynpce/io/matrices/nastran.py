@@ -1,0 +1,84 @@
+"""Nastran's OUTPUT4 matrices and DMIG entries, through pyYeti."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dynpce._errors import InputError
+from dynpce._files.reading import reading_as
+from dynpce.io.arrays import pick
+from dynpce.io.matrices.matrix import Entries, numbered, require_shape
+
+# Nastran's forms of a matrix, and its types that are complex.
+_SQUARE, _SYMMETRIC, _COMPLEX = 1, 6, (3, 4)
+
+
+def is_op4(path: Path) -> bool:
+    return path.suffix.lower() in (".op4", ".out4")
+
+
+def is_bulk_data(path: Path, start: bytes) -> bool:
+    return path.suffix.lower() in (".pch", ".bdf", ".dmig") or bool(re.search(rb"^DMIG", start, re.I | re.M))
+
+
+def _pyyeti(path: Path) -> Any:
+    try:
+        from pyyeti import nastran
+    except ImportError:
+        raise InputError(
+            f'{path} is a Nastran file, which needs dynpce\'s extra "nastran": pip install pyyeti'
+        ) from None
+    return nastran
+
+
+def from_op4(path: Path, name: str | None) -> Entries:
+    op4 = _pyyeti(path).op4
+    with reading_as(path, "OUTPUT4"), warnings.catch_warnings():
+        # pyYeti only warns of a file that ends early.
+        warnings.filterwarnings("error", "Premature end")
+        names, shapes, *_ = op4.dir(str(path), verbose=False)
+        key = pick(path, dict.fromkeys(names), name, (), "the matrix", "name")
+        if names.count(key) > 1:
+            raise InputError(
+                f"{path} holds {names.count(key)} matrices named {key!r}: write the one to a file of its own"
+            )
+        require_shape(path, shapes[names.index(key)])
+        matrix, form, _ = op4.load(str(path), key, sparse=True)[key]
+    return Entries.of(path, matrix, triangle=form == _SYMMETRIC)
+
+
+def from_dmig(path: Path, name: str | None) -> Entries:
+    # pyYeti's own reader of DMIG makes dense matrices, so only its reader of cards is used.
+    read_cards = _pyyeti(path).rdcards
+    with reading_as(path, "Nastran bulk data"), open(path, encoding="utf-8-sig", errors="replace") as file:
+        cards = read_cards(file, "dmig", return_var="list", follow_includes=False, no_data_return=[])
+        headers = {str(card[0]).lower(): [*card, *[""] * 8] for card in cards if card[1] == 0}
+        key = pick(path, headers, name, (), "the DMIG matrix", "name")
+        form, kind, _, polar = headers[key][2:6]
+        # A column's card: the name, its node and component, a blank; then node, component and two parts for each row.
+        terms = [
+            [field or 0 for field in (*card[1:3], *card[k : k + 4], 0)[:6]]
+            for card in cards
+            if str(card[0]).lower() == key and card[1] != 0
+            for k in range(4, len(card) - 2, 4)
+            if card[k]
+        ]
+        table = np.array(terms, float).reshape(len(terms), 6)
+    if not len(table):
+        raise InputError(f"{path}: the DMIG matrix {key!r} has no entries")
+    values = table[:, 4]
+    if kind in _COMPLEX:
+        values = values * np.exp(1j * np.radians(table[:, 5])) if polar else values + 1j * table[:, 5]
+    if form in (_SQUARE, _SYMMETRIC):
+        labels, found = numbered(table[:, :4].reshape(-1, 2))
+        rows, columns, width = found[1::2], found[::2], len(labels)
+    else:
+        (labels, rows), (heads, columns) = numbered(table[:, 2:4]), numbered(table[:, :2])
+        width = len(heads)
+    entries = Entries(path, values, rows, columns, (len(labels), width), form == _SYMMETRIC, labels=labels)
+    return entries.require_single("Nastran does not allow that")

@@ -1,0 +1,95 @@
+"""Matrices in files of arrays, in Matrix Market files, and in tables: those of Abaqus and CalculiX, and dense ones."""
+
+from __future__ import annotations
+
+import io
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+from scipy.io import mminfo, mmread
+
+from dynpce._errors import InputError
+from dynpce._files.reading import read_lines, reading_as, require_held
+from dynpce._files.tables import read_table
+from dynpce.core.checks import Array
+from dynpce.io.arrays import matrix_of, pick, read_arrays
+from dynpce.io.matrices.matrix import Entries, numbered, require_shape
+
+_ONE_MATRIX = "a file holds one matrix, already summed"
+
+
+def from_arrays(path: Path, name: str | None) -> Entries:
+    arrays = read_arrays(path)
+    if {"format", "shape", "data"} <= set(arrays):
+        with reading_as(path, "a sparse matrix"):
+            require_shape(path, arrays["shape"].tolist())
+            matrix = sparse.load_npz(path)
+            if hasattr(matrix, "check_format"):
+                matrix.check_format()
+            return Entries.of(path, matrix)
+    matrices = {key: value for key, value in arrays.items() if value.ndim and value.dtype.kind in "fiuc"}
+    square = {key: value for key, value in matrices.items() if value.shape == (max(2, value.shape[0]),) * 2}
+    # The SuiteSparse collection keeps its matrix as Problem.A.
+    key = pick(path, square if name is None and square else matrices, name, ("Problem.A",), "the matrix", "name")
+    value = matrices[key] if sparse.issparse(matrices[key]) else matrix_of(path, key, matrices[key])
+    if value.ndim > 2:
+        raise InputError(f"{path}: {key} has shape {value.shape}, so it is not a matrix")
+    return Entries.of(path, value.reshape(-1, 1) if value.ndim == 1 or value.shape[0] == 1 else value)
+
+
+def from_matrix_market(path: Path) -> Entries:
+    banner, *lines = read_lines(path)
+    body = "\n".join(line for line in lines if not line.startswith("%")).strip()
+    text = f"{banner.strip()}\n{body.replace('D', 'E').replace('d', 'e')}\n".encode()
+    with reading_as(path, "Matrix Market"):
+        rows, columns, count, layout, field, symmetry = mminfo(io.BytesIO(text))
+        require_shape(path, (rows, columns))
+        # An entry takes a line; a dense symmetric matrix stores about half of its entries.
+        require_held(path, count, (body.count("\n") + 1) * (1 if layout == "coordinate" else 4), "entries")
+        if field == "pattern":
+            raise InputError(f"{path} holds only the pattern of a matrix: export its values")
+        if "," in body:
+            raise InputError(f"{path} holds a comma, which Matrix Market does not allow: use decimal points")
+        entries = Entries.of(path, mmread(io.BytesIO(text), spmatrix=False))
+    if symmetry == "general":
+        return entries
+    return entries.require_single(f'its header says "{symmetry}", so it must store one triangle')
+
+
+def from_table(path: Path) -> Entries:
+    """Rows of (row, column, value), or of (node, component, node, component, value); or a dense matrix or column."""
+    table = read_table(path)
+    values = table.take([j for j, _ in enumerate(table.names) if any(table.text.get(j, "x"))], complete=True)
+    (count, width), places = values.shape, values[:, :-1].real
+    indexed = width in (3, 5) and np.all(places == np.round(places)) and np.abs(places).max() < 2**31
+    if (count == width and not (indexed and places.min() > 0 and not np.allclose(values, values.T))) or width == 1:
+        return Entries.of(path, values)
+    if not indexed:
+        raise InputError(
+            f"{path} has {count:,} rows of {width} numbers, which is neither a square matrix, nor (row, column, "
+            "value), nor (node, component, node, component, value): export it in one of those, or as Matrix Market"
+        )
+    places = places.astype(np.int64)
+    if width == 5:
+        if not 0 <= places[:, 1::2].min() <= places[:, 1::2].max() < 2**16:
+            raise InputError(f"{path}: its second and fourth columns are not components of nodes")
+        labels, found = numbered(places.reshape(-1, 2))
+        size = len(labels)
+        entries = Entries(path, values[:, 4], found[::2], found[1::2], (size, size), True, labels=labels)
+        return entries.require_single(_ONE_MATRIX)
+    if places.min() < 1:
+        raise InputError(f"{path}, line {table.lines[places.min(axis=1).argmin()]}: rows and columns must count from 1")
+    known = _calculix_labels(path)
+    size = int(places.max()) if known is None else len(known)
+    entries = Entries(path, values[:, 2], places[:, 0] - 1, places[:, 1] - 1, (size, size), True, False, known)
+    return entries.require_single(_ONE_MATRIX)
+
+
+def _calculix_labels(path: Path) -> Array | None:
+    """From the .dof file beside a .sti or .mas, which has a "node.component" for each row."""
+    beside = path.with_suffix(".dof")
+    if path.suffix.lower() not in (".sti", ".mas") or not beside.exists():
+        return None
+    with reading_as(beside, "CalculiX's list of degrees of freedom"):
+        return np.array([line.split(".") for line in read_lines(beside) if line.strip()], np.int64).reshape(-1, 2)

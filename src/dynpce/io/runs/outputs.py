@@ -1,0 +1,125 @@
+"""Which of a table's columns are the outputs, and which pairs of them are complex."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from dynpce._errors import InputError, listing
+from dynpce._files.names import folded, split_unit
+from dynpce._files.table import Table
+from dynpce.core.checks import Array
+from dynpce.io.runs.form import COMPLEX_FORMS, Form, numbered_names
+
+_PARTS = {
+    "real": "re|real",
+    "imaginary": "im|imag|imaginary",
+    "magnitude": "mag|magnitude|abs|amp|amplitude|modulus|gain",
+    "phase": "phase|angle|arg",
+}
+# A part's word stands alone, or before a capital, as in ReH.
+_WORDS = {part: re.compile(rf"(?<![A-Za-z])(?i:{words})(?![a-z])") for part, words in _PARTS.items()}
+_PART_UNITS = re.compile(r"(?<![a-z])(deg(rees?)?|rad(ians?)?|db|part)(?![a-z])|°", re.IGNORECASE)
+
+
+def output_columns(table: Table, form: Form, free: Sequence[int]) -> list[int]:
+    """The columns that were asked for, or else the `free` ones."""
+    columns = list(free) if form.outputs is None else []
+    for wanted in form.outputs or ():
+        if isinstance(wanted, str) and "*" in wanted and wanted not in table.names:
+            shape = folded(wanted).replace("[", "[[]")
+            if not (found := [j for j in free if fnmatch.fnmatchcase(folded(table.names[j]), shape)]):
+                raise InputError(f"{table.path} has no output like {wanted!r}, only {listing(map(repr, table.names))}")
+            columns += found
+        else:
+            columns += table.find([wanted])
+    if not columns:
+        raise InputError(f"{table.path} has no column of outputs: add them, or give the runs' files after it")
+    return list(dict.fromkeys(columns))
+
+
+def titles(table: Table, columns: Sequence[int]) -> list[str]:
+    """The columns' names, each with its unit."""
+    if not any(table.names):
+        return [""] * len(columns)
+    pairs = ((table.names[j] or f"column {j + 1}", table.units[j]) for j in columns)
+    return [name if unit in ("", "-") or split_unit(name)[1] else f"{name} ({unit})" for name, unit in pairs]
+
+
+def channels(path: Path, names: Sequence[str], values: Array, form: Form) -> tuple[tuple[str, ...], Array]:
+    """The outputs' names and values (..., outputs). Along frequency, pairs of real columns become complex."""
+    if not form.is_frequency or values.dtype.kind == "c":
+        if any(names) and len(set(names)) < len(names):
+            raise InputError(f"{path} has outputs of the same name among {listing(map(repr, names))}: rename them")
+        return (tuple(names) if any(names) else numbered_names(len(names))), values
+    pairs = _named_pairs(path, names, form) or _consecutive_pairs(path, names, form)
+    joined = [_join(values[..., first], values[..., second], how) for _, first, second, how in pairs]
+    own = tuple(pair[0] for pair in pairs)
+    return (own if all(own) and len(set(own)) == len(own) else numbered_names(len(own))), np.stack(joined, axis=-1)
+
+
+def _named_pairs(path: Path, names: Sequence[str], form: Form) -> list[tuple[str, int, int, str]]:
+    """Each output's name, its two columns and their form, where the names tell them."""
+    groups: dict[str, tuple[str, list[tuple[str, int]]]] = {}
+    for j, name in enumerate(names):
+        part = next((part for part, word in _WORDS.items() if word.search(name)), None)
+        if part is None:
+            return []
+        rest = _WORDS[part].sub("", name, count=1)
+        rest = re.sub(r"[(\[]\s*[)\]]", "", _PART_UNITS.sub("", rest)).strip(" _.:-")
+        # In Re(H) the brackets hold the name; in "H real (m/N)" and "real (m/N)", a unit.
+        own = rest[1:-1] if re.fullmatch(r"\(\w+\)", rest) and f" {rest}" not in name else split_unit(f"_{rest}")[0][1:]
+        groups.setdefault(folded(own), (own.strip(" _.:-"), []))[1].append((part, j))
+    pairs = []
+    for own, members in groups.values():
+        columns = {part: [j for other, j in members if other == part] for part in _PARTS}
+        first, second = ("real", "imaginary") if columns["real"] or columns["imaginary"] else ("magnitude", "phase")
+        if len(columns[first]) != len(columns[second]):
+            raise InputError(
+                f"{path}: {names[members[0][1]]!r} lacks its other part: a response needs {first} and {second}"
+            )
+        for i, j in zip(columns[first], columns[second], strict=True):
+            pairs.append(
+                (own, i, j, "real-imaginary" if first == "real" else _polar_form(path, names[i], names[j], form))
+            )
+    return pairs
+
+
+def _polar_form(path: Path, magnitude: str, phase: str, form: Form) -> str:
+    size, _, angle = (form.complex or "").partition("-")
+    stated = {word[0][:3].lower() for word in _PART_UNITS.finditer(phase)}
+    angle = "degrees" if stated & {"deg", "°"} else "radians" if "rad" in stated else angle
+    if angle not in ("degrees", "radians"):
+        raise InputError(
+            f'{path}: {phase!r} may be in degrees or radians: add "(deg)" or "(rad)" to its name, or set complex to '
+            '"magnitude-degrees" or "magnitude-radians"'
+        )
+    in_decibels = size == "db" or any(word[0].lower() == "db" for word in _PART_UNITS.finditer(magnitude))
+    return f"{'db' if in_decibels else 'magnitude'}-{angle}"
+
+
+def _consecutive_pairs(path: Path, names: Sequence[str], form: Form) -> list[tuple[str, int, int, str]]:
+    if form.complex is None or len(names) % 2:
+        raise InputError(
+            f"{path}: a response needs two columns, and {listing(map(repr, filter(None, names))) or 'these'} do not "
+            "show "
+            'which parts they are: name them like "H real" and "H imag", or set complex to one of '
+            f"{listing(COMPLEX_FORMS)}"
+        )
+    return [(names[j], j, j + 1, form.complex) for j in range(0, len(names), 2)]
+
+
+def _join(first: Array, second: Array, how: str) -> Array:
+    size, _, angle = how.partition("-")
+    with np.errstate(invalid="ignore", over="ignore"):
+        if size == "real":
+            return first + 1j * second
+        if size == "magnitude" and (first < 0).any():
+            raise InputError('a magnitude is negative: if it is in decibels, add "(dB)" to its name')
+        return (10 ** (first / 20) if size == "db" else first) * np.exp(
+            1j * (np.radians(second) if angle == "degrees" else second)
+        )

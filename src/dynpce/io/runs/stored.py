@@ -1,0 +1,87 @@
+"""Runs in a store, and the reader that a `Program` fills one with."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dynpce._errors import InputError, listing
+from dynpce._files.atomic import replacing
+from dynpce._files.reading import reading_as
+from dynpce.core.checks import Array
+from dynpce.io.runs.form import Form, Found, Run, numbered_names
+from dynpce.io.runs.single import read_run, same_grid
+from dynpce.simulate.store import Outcome, keys_of, point_of, read_store
+
+# The store's own records hold only numbers.
+_NAMES = "names.json"
+
+
+@dataclass(frozen=True, eq=False)
+class StoreReader:
+    """Reads one run's output as the array to be stored: with the axis as its first column, unless `form` has it."""
+
+    form: Form
+    store: Path
+    inputs: tuple[str, ...]
+
+    def dynpce_identity(self) -> tuple[Any, ...]:
+        form = self.form
+        return form.unit, form.axis, form.values, form.outputs, form.complex, form.pattern, form.y
+
+    def __call__(self, path: Path) -> Array:
+        run = read_run(path, self.form)
+        if not (self.store / _NAMES).exists():
+            with replacing(self.store / _NAMES) as file:
+                file.write(json.dumps({"inputs": self.inputs, "outputs": run.names, "kind": run.kind}).encode())
+        if run.axis is not None and self.form.values is None:
+            return np.column_stack([run.axis, run.values])
+        if run.axis is not None and not same_grid(self.form.values, run.axis):
+            raise InputError(f"{path.name} has other values on its axis than were stated: leave those out")
+        return run.values
+
+
+def is_store(path: Path) -> bool:
+    return path.is_dir() and any(path.glob("*.runs"))
+
+
+def from_store(folder: Path, names: Sequence[str], x: Array | None, form: Form) -> tuple[Array, Found]:
+    """The runs at the points `x`, or all of them in the order of their points."""
+    outcomes, known = read_store(folder), {}
+    if (folder / _NAMES).exists():
+        with reading_as(folder / _NAMES, "JSON"):
+            known = dict(json.loads((folder / _NAMES).read_bytes()))
+    if not outcomes:
+        raise InputError(f"{folder} holds no runs yet: make them first")
+    own = known.get("inputs", names)
+    if sorted(own) != sorted(names) or {len(point_of(key)) for key in outcomes} != {len(names)}:
+        raise InputError(f"the runs in {folder} were made for other inputs than {listing(names)}: use their own study")
+    if x is None:
+        keys = sorted(outcomes, key=lambda key: (point_of(key).tolist(), key))
+        x = np.array([point_of(key) for key in keys])[:, [own.index(name) for name in names]]
+    else:
+        keys = keys_of(x[:, [names.index(name) for name in own]])
+
+    def run_of(outcome: Outcome) -> Run | str:
+        if isinstance(outcome, str):
+            return outcome
+        axis = form.values
+        values: Array = outcome.reshape(len(np.atleast_1d(outcome)), -1)
+        if form.unit is None:
+            values = values.ravel()
+        elif axis is None and values.shape[1] > 1 and (np.diff(values[:, 0].real) > 0).all():
+            axis, values = values[:, 0].real, values[:, 1:]
+        elif axis is None or len(axis) != len(values):
+            raise InputError(f"the runs in {folder} have {len(values)} values and no axis: give the axis that many")
+        outputs = tuple(known.get("outputs") or numbered_names(values.shape[-1]))
+        if len(outputs) != values.shape[-1]:
+            raise InputError(f"the runs in {folder} were read with another axis: describe it as when they were made")
+        return Run(axis, values, outputs, known.get("kind"))
+
+    runs = [run_of(outcomes.get(key, "it has not been run")) for key in keys]
+    return x, Found([f"run {k + 1}" for k in range(len(keys))], runs)
