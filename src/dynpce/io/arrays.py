@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import zipfile
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
@@ -21,7 +22,7 @@ ARRAY_SUFFIXES = (".npy", ".npz", ".mat")
 def read_arrays(path: Any) -> dict[str, Any]:
     """The variables of an .npz or .mat file, by name; an .npy file's array is named after the file.
 
-    The fields of a structure are named like "Problem.A". Nothing is unpickled.
+    The fields of a structure go by their own names or, where those clash, as "model.K". Nothing is unpickled.
     """
     path = Path(path)
     size, suffix = size_of(path), path.suffix.lower()
@@ -74,7 +75,8 @@ def _from_matlab(path: Path, size: int) -> dict[str, Any]:
             arrays[name] = np.array(["".join(item) for item in value.flat])
         else:
             arrays[name] = value
-    return arrays
+    fields = Counter(name.rpartition(".")[2] for name in arrays)
+    return {own if fields[own := name.rpartition(".")[2]] == 1 else name: value for name, value in arrays.items()}
 
 
 def pick(path: Path, arrays: Mapping[str, Any], name: str | None, usual: Sequence[str], what: str, key: str) -> str:
@@ -83,7 +85,7 @@ def pick(path: Path, arrays: Mapping[str, Any], name: str | None, usual: Sequenc
     if name is None and len(names) == 1:
         return names[0]
     for wanted in usual if name is None else [name]:
-        found = matches([wanted], names)[0] or matches([wanted], [own.rpartition(".")[2] for own in names])[0]
+        found = matches([wanted], names)[0]
         if len(found) == 1:
             return names[found[0]]
     fault = f"does not show which variable holds {what}" if name is None else f"has no {name!r}"

@@ -27,7 +27,8 @@ def sobol_bars(indices: SobolIndices, *, channel: int = 0, ax: Axes | None = Non
     ax.barh(places + 0.2, first[shown], 0.4, label="alone (first order)")
     ax.barh(places - 0.2, total[shown], 0.4, label="with interactions (total)")
     ax.set_yticks(places, [literal(indices.names[j]) for j in shown])
-    return legend(ax)
+    ax.legend(fontsize="small", loc="lower right")
+    return ax
 
 
 def sobol_curves(

@@ -13,7 +13,7 @@ from dynpce.cli.commands import percent
 from dynpce.cli.report.page import Page, label
 from dynpce.cli.report.view import View
 from dynpce.cli.saved import Saved
-from dynpce.core.checks import real_columns
+from dynpce.core.checks import Array, real_columns
 from dynpce.pce.expansion import PCE
 from dynpce.plot._axes import literal
 
@@ -39,7 +39,7 @@ def write_sensitivities(page: Page, view: View, n: int, seed: int) -> None:
         (indices.first, indices.total) if view.axis is None else (indices.weighted_first, indices.weighted_total)
     )
     page.text(
-        "The share of an output's variance that each input causes alone, and together with others. "
+        "The share of an output's variance that each input causes alone, and in total, with others. "
         + (
             "They are exact for the surrogate."
             if indices.exact
@@ -55,13 +55,7 @@ def write_sensitivities(page: Page, view: View, n: int, seed: int) -> None:
         }
         for k, output in enumerate(view.names)
     }
-    leading = [
-        f"{output}{view.suffix} depends most on {names[j]}, with a total index of {percent(min(total[j, k], 1))}."
-        if np.isfinite(total[j, k])
-        else f"{output} is constant."
-        for k, (output, j) in enumerate(zip(view.names, np.nan_to_num(total).argmax(axis=0), strict=True))
-    ]
-    page.items(leading)
+    page.items(_leaders(output + view.suffix, names, total[:, k]) for k, output in enumerate(view.names))
     with page.side_by_side():
         for k, name in view.drawn:
             if not np.isfinite(total[:, k]).all():
@@ -76,6 +70,13 @@ def write_sensitivities(page: Page, view: View, n: int, seed: int) -> None:
             if view.axis is not None:
                 with page.figure(f"The total Sobol indices of {name} along the axis") as ax:
                     plot.sobol_curves(indices, channel=k, ax=ax).set_title(literal(name), fontsize="medium")
+
+
+def _leaders(output: str, names: tuple[str, ...], total: Array) -> str:
+    if not np.isfinite(total).all():
+        return f"{output} is constant."
+    leading = [j for j in np.argsort(-total)[:4] if total[j] >= total.max() / 10]
+    return f"{output} depends most on {', '.join(f'{names[j]} ({percent(min(total[j], 1))})' for j in leading)}."
 
 
 def write_inputs(page: Page, saved: Saved) -> None:

@@ -30,8 +30,9 @@ def from_arrays(path: Path, name: str | None) -> Entries:
             return Entries.of(path, matrix)
     matrices = {key: value for key, value in arrays.items() if value.ndim and value.dtype.kind in "fiuc"}
     square = {key: value for key, value in matrices.items() if value.shape == (max(2, value.shape[0]),) * 2}
-    # The SuiteSparse collection keeps its matrix as Problem.A.
-    key = pick(path, square if name is None and square else matrices, name, ("Problem.A",), "the matrix", "name")
+    # The SuiteSparse collection keeps its matrix as A, beside its "kind" and others.
+    usual = ("A",) if "kind" in arrays else ()
+    key = pick(path, square if name is None and square else matrices, name, usual, "the matrix", "name")
     value = matrices[key] if sparse.issparse(matrices[key]) else matrix_of(path, key, matrices[key])
     if value.ndim > 2:
         raise InputError(f"{path}: {key} has shape {value.shape}, so it is not a matrix")

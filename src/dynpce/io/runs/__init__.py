@@ -94,7 +94,7 @@ def _runs_of(
             raise InputError(f"{design.path} has no variable of outputs: add one named y, or give their file after it")
         return everything, together.from_arrays(design.path, arrays, len(x), form)
     free = together.free_columns(design, list(input_columns(design, inputs).values()))
-    if (axis := together.long_axis(design, form, free)) is not None:
+    if (axis := together.long_axis(design, x, form, free)) is not None:
         return together.from_long_table(design, axis, x, free, form)
     return everything, together.from_wide_table(design, free, form)
 

@@ -19,7 +19,7 @@ _PARTS = {
     "real": "re|real",
     "imaginary": "im|imag|imaginary",
     "magnitude": "mag|magnitude|abs|amp|amplitude|modulus|gain",
-    "phase": "phase|angle|arg",
+    "phase": "phase[ _]?angle|phase|angle|arg",
 }
 # A part's word stands alone, or before a capital, as in ReH.
 _WORDS = {part: re.compile(rf"(?<![A-Za-z])(?i:{words})(?![a-z])") for part, words in _PARTS.items()}
@@ -65,7 +65,8 @@ def channels(path: Path, names: Sequence[str], values: Array, form: Form) -> tup
 def _named_pairs(path: Path, names: Sequence[str], form: Form) -> list[tuple[str, int, int, str]]:
     """Each output's name, its two columns and their form, where the names tell them."""
     groups: dict[str, tuple[str, list[tuple[str, int]]]] = {}
-    for j, name in enumerate(names):
+    for j, written in enumerate(names):
+        name = re.sub(r"\|(.+)\|", r"abs(\1)", written)
         part = next((part for part, word in _WORDS.items() if word.search(name)), None)
         if part is None:
             return []
@@ -74,6 +75,11 @@ def _named_pairs(path: Path, names: Sequence[str], form: Form) -> list[tuple[str
         # In Re(H) the brackets hold the name; in "H real (m/N)" and "real (m/N)", a unit.
         own = rest[1:-1] if re.fullmatch(r"\(\w+\)", rest) and f" {rest}" not in name else split_unit(f"_{rest}")[0][1:]
         groups.setdefault(folded(own), (own.strip(" _.:-"), []))[1].append((part, j))
+    if len(names) == 2:
+        # The only two columns belong together, whatever else they are called.
+        groups = {
+            "": (max(own for own, _ in groups.values()), [part for _, parts in groups.values() for part in parts])
+        }
     pairs = []
     for own, members in groups.values():
         columns = {part: [j for other, j in members if other == part] for part in _PARTS}

@@ -28,9 +28,15 @@ def free_columns(table: Table, inputs: Sequence[int]) -> list[int]:
     return [j for j in table.numeric if j not in taken]
 
 
-def long_axis(table: Table, form: Form, free: list[int]) -> int | None:
+def long_axis(table: Table, x: Array, form: Form, free: list[int]) -> int | None:
     """The axis's column, if the table has a row for each step of each run."""
-    return None if form.unit is None else form.axis_column(table, free)
+    axis = form.axis_column(table, free)
+    if axis is not None and form.unit is None:
+        # Beside distinct points, a time or a frequency is an output.
+        if form.outputs is None and 2 * len(np.unique(x, axis=0)) < len(x):
+            raise needs_axis(table.path, table.names[axis])
+        return None
+    return axis
 
 
 def from_long_table(table: Table, axis: int, x: Array, free: list[int], form: Form) -> tuple[Array, Found]:

@@ -1,0 +1,172 @@
+import numpy as np
+import pytest
+from scipy.io import savemat
+
+import dynpce as dp
+
+INPUTS = dp.Inputs({"k": dp.uniform(low=1, high=2), "g": 9.81, "c": dp.lognormal(mean=5, std=1)})
+X = INPUTS.sample(12, rng=0)
+T = np.linspace(0.5, 2, 7)
+Y = np.sin(X[:, :1] * T) * X[:, 2:]
+H = 1 / (X[:, :1] - T**2 + 0.1j)
+write = dp.io.write_table
+
+
+@pytest.fixture(autouse=True)
+def design(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "out").mkdir()
+    write("design.csv", ["c", "K"], X[:, [2, 0]])
+
+
+def check(runs, y=Y, rows=slice(None)):
+    np.testing.assert_array_equal(runs.x, X[rows])
+    np.testing.assert_allclose(runs.y, y[rows], rtol=1e-12)
+
+
+def write_files(numbers=range(1, 13), names=("Step", "Time (s)", "u")):
+    for y, number in zip(Y, numbers, strict=True):
+        write(f"out/run{number}.csv", names, np.column_stack([np.arange(7), T, y]))
+
+
+def test_scalars_in_one_table_leave_out_counters_and_failures():
+    values = np.column_stack([np.arange(12), Y[:, 0], X[:, ::-1], Y[:, 1]])
+    values[3, 1] = np.nan
+    write("all.xlsx", ["Run ID", "a", "C", "g", "k", "b"], values)
+    runs = dp.io.read_runs(INPUTS, "all.xlsx")
+    check(runs, Y[:, :2], np.arange(12) != 3)
+    assert runs.names == ("a", "b") and [each.place for each in runs.failed] == ["line 5"]
+    check(dp.io.read_runs(INPUTS, "all.xlsx", outputs=["B"]), Y[:, 1])
+
+
+@pytest.mark.parametrize("name", ["{t}", "t={t}", "u({t} s)", "u_{t}", "u@{t}s", "u_{k}", "u[{k}]"])
+def test_curves_in_one_wide_table(name):
+    names = [name.format(t=t, k=k) for k, t in enumerate(T)]
+    write("all.csv", [*names[::-1], *INPUTS.names], np.hstack([Y[:, ::-1], X]))
+    if "{k}" in name:
+        with pytest.raises(dp.InputError, match="may only count the columns"):
+            dp.io.read_runs(INPUTS, "all.csv", unit="s")
+    runs = dp.io.read_runs(INPUTS, "all.csv", unit="s", values=T if "{k}" in name else None)
+    check(runs)
+    assert (runs.axis == T).all() and runs.names in (("u",), ("y",))
+
+
+def test_curves_in_one_long_table():
+    write("all.csv", [*INPUTS.names, "time", "u"], np.column_stack([np.tile(X, (7, 1)), T.repeat(12), Y.T.ravel()]))
+    check(dp.io.read_runs(INPUTS, "all.csv", unit="s"))
+    with pytest.raises(dp.InputError, match="curves along 'time'"):
+        dp.io.read_runs(INPUTS, "all.csv")
+
+
+def test_files_of_arrays():
+    np.savez("a.npz", X=X[:, ::-1], names=["c", "g", "k"], t=T, Y=Y)
+    savemat("b.mat", {"k": X[:, 0], "c": X[:, 2], "time": T, "y": Y.T})
+    savemat("c.mat", {"study": {"points": X, "u": Y, "t": T}})
+    np.save("y.npy", Y)
+    np.save("both.npy", np.hstack([X, Y]))
+    check(dp.io.read_runs(INPUTS, "a.npz", unit="s"))
+    check(dp.io.read_runs(INPUTS, "b.mat", unit="s"))
+    check(dp.io.read_runs(INPUTS, "c.mat", unit="s", x="points", y="u"))
+    check(dp.io.read_runs(INPUTS, "design.csv", "y.npy", unit="s", values=T))
+    check(dp.io.read_runs(INPUTS, "both.npy"))
+    with pytest.raises(dp.InputError, match="curves along 't'"):
+        dp.io.read_runs(INPUTS, "a.npz")
+
+
+@pytest.mark.parametrize("source", ["out", "out/run*.csv"])
+@pytest.mark.parametrize("numbers", [range(12), range(1, 13), range(5, 120, 10)])
+def test_files_are_sorted_as_numbers(tmp_path, source, numbers):
+    write_files(numbers)
+    (tmp_path / "out/notes2.txt").write_text("a stray file")
+    check(dp.io.read_runs(INPUTS, "design.csv", source, unit="s"))
+
+
+def test_missing_and_empty_files_are_failures_that_shift_nothing(tmp_path):
+    write_files()
+    (tmp_path / "out/run3.csv").unlink()
+    (tmp_path / "out/run10.csv").write_text("Step,Time,u\n")
+    runs = dp.io.read_runs(INPUTS, "design.csv", "out", unit="s")
+    check(runs, rows=np.delete(np.arange(12), [2, 9]))
+    assert [each.reason for each in runs.failed] == ["it has no file", "its file holds no values"]
+    (tmp_path / "out/run12.csv").unlink()
+    with pytest.raises(dp.InputError, match="do not show which is whose"):
+        dp.io.read_runs(INPUTS, "design.csv", "out", unit="s")
+
+
+def test_a_design_may_name_its_runs(tmp_path, rng):
+    write_files(numbers := rng.permutation(12) + 1)
+    write("design.csv", ["run", *INPUTS.names], np.column_stack([numbers, X]))
+    check(dp.io.read_runs(INPUTS, "design.csv", "out", unit="s"))
+    write("y.csv", ["run", "u"], np.column_stack([numbers, Y[:, 0]])[::-1])
+    check(dp.io.read_runs(INPUTS, "design.csv", "y.csv"), Y[:, 0])
+    rows = [f"out\\run{number}.csv,{k},{c}" for number, (k, _, c) in zip(numbers, X.tolist(), strict=True)]
+    (tmp_path / "design.csv").write_text("\n".join(["File,k,c", *rows]))
+    check(dp.io.read_runs(INPUTS, "design.csv", unit="s"))
+
+
+def test_faults_in_a_run_name_its_file():
+    write_files()
+    for rows, names, cause in [
+        (np.c_[T, Y[4]][:4], ["t", "u"], r"run5.csv ends early, at t = 1.25"),
+        (np.c_[T[[0, 2, 1, 6]], Y[4, :4]], ["t", "u"], "run5.csv, line 4: column 't' is 0.75 after 1"),
+        (np.c_[T, Y[4]], ["t [ms]", "u"], "run5.csv has its axis in ms, not s"),
+        (np.c_[T, Y[4]], ["t", "v"], "run5.csv has the outputs 'v'"),
+    ]:
+        write("out/run5.csv", names, rows)
+        with pytest.raises(dp.InputError, match=cause):
+            dp.io.read_runs(INPUTS, "design.csv", "out", unit="s")
+    write("out/run5.csv", ["U", "t"], np.c_[Y[4], T][[0, 1, 2, 2, 3, 4, 5, 6]])
+    check(dp.io.read_runs(INPUTS, "design.csv", "out", unit="s"))
+    with pytest.raises(dp.InputError, match="curves along"):
+        dp.io.read_runs(INPUTS, "design.csv", "out")
+
+
+@pytest.mark.parametrize(
+    ("names", "parts", "stated"),
+    [
+        (["Re", "Im"], (H.real, H.imag), None),
+        (["Im(H)", "Re(H)"], (H.imag, H.real), None),
+        (["H_real [m/N]", "H_imag [m/N]"], (H.real, H.imag), None),
+        (["Amplitude (m/N)", "Phase (deg)"], (abs(H), np.angle(H, deg=True)), None),
+        (["Amplitude (m)", "Phase (°)"], (abs(H), np.angle(H, deg=True)), None),
+        (["phase_rad", "mag_dB"], (np.angle(H), 20 * np.log10(abs(H))), None),
+        (["|H|", "Phase angle [deg]"], (abs(H), np.angle(H, deg=True)), None),
+        (["magnitude", "phase"], (abs(H), np.angle(H)), "magnitude-radians"),
+        (["a", "b"], (H.real, H.imag), "real-imaginary"),
+    ],
+)
+def test_complex_values(names, parts, stated):
+    for k in range(12):
+        write(f"out/{k}.csv", ["Freq (Hz)", *names], np.column_stack([T, parts[0][k], parts[1][k]]))
+    runs = dp.io.read_runs(INPUTS, "design.csv", "out", unit="hz", complex=stated)
+    check(runs, H)
+    np.testing.assert_allclose(runs.omega, 2 * np.pi * T)
+    if stated:
+        with pytest.raises(dp.InputError, match="set complex to"):
+            dp.io.read_runs(INPUTS, "design.csv", "out", unit="Hz")
+
+
+def test_inputs_in_other_units_are_refused():
+    for scale, cause in (([1, 1, 1e3], "'c' is about 4"), ([1e3, 1, 1], "line 2: 'k' is 1.*outside its range")):
+        write("all.csv", [*INPUTS.names, "y"], np.c_[X * scale, Y[:, 0]])
+        with pytest.raises(dp.InputError, match=cause):
+            dp.io.read_runs(INPUTS, "all.csv")
+
+
+def test_a_store_from_python():
+    with pytest.warns(dp.DynpceWarning):
+        dp.run(lambda p: np.sin(p[0] * T) * p[2] if p[0] < 1.9 else None, X, store="runs")
+    runs = dp.io.read_runs(INPUTS, "design.csv", "runs", unit="s", values=T)
+    check(runs, rows=X[:, 0] < 1.9)
+    check(dp.io.read_runs(INPUTS, "runs"), rows=np.argsort(X[:, 0])[: len(runs.x)])
+
+
+def test_public_raw_runs_match_their_resampling(public_data):
+    folder = public_data / "plate-impact"
+    arrays = dp.io.read_arrays(folder / "resampled.npz")
+    names = list(arrays["names"])
+    write("design.csv", names, arrays["X"][:3])
+    runs = dp.io.read_runs(names, "design.csv", folder, unit="us", outputs=["velocity"])
+    resampled = [np.interp(arrays["t"], runs.axis, y) for y in runs.y]
+    np.testing.assert_allclose(resampled, arrays["Y"][:3], atol=0.02 * arrays["Y"].max())
+    assert dp.io.read_runs(names, folder / "resampled.npz", unit="us").y.shape == (1000, 451)
