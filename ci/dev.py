@@ -1,6 +1,6 @@
-"""Run the demo, the tests, the linters or the benchmarks in an environment that this script makes.
+"""Run one of the project's tasks in an environment that this script makes.
 
-Usage: python3 ci/dev.py {demo,test,lint,bench} [arguments for that tool]
+Usage: python3 ci/dev.py {demo,test,lint,bench,reference} [arguments for that tool]
 """
 
 import hashlib
@@ -28,6 +28,7 @@ TASKS = {
             ["lint-imports"],
         ],
     ),
+    "reference": ("[test]", [["python", "ci/reference.py"]]),
     "bench": ("[bench]", [["pytest", "benchmarks"]]),
 }
 

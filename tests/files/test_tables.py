@@ -85,6 +85,13 @@ def test_a_fault_is_named_with_its_place(tmp_path, content, cause):
         read(tmp_path, content, expect=NAMES).take(NAMES, complete=True)
 
 
+def test_a_column_of_unreadable_values_is_not_taken_for_remarks(tmp_path):
+    table = read(tmp_path, "k,when,u,v\n1,2026-05-01,1.5 mm,NaN\n2,2026-05-02,2 mm,NaN\n")
+    assert table.numeric == [0, 2, 3]
+    with pytest.raises(dp.InputError, match="mm' in column 'u'"):
+        table.take()
+
+
 def test_a_stated_mark_settles_the_doubt(tmp_path):
     assert [read(tmp_path, "a;b\n1.234;2\n", decimal=mark)["a"][0] for mark in ".,"] == [1.234, 1234]
 

@@ -26,3 +26,9 @@ def test_stored_runs_still_open(store, tmp_path):
     with pytest.warns(dp.DynpceWarning, match="ZeroDivisionError"):
         runs = dp.run(stored_simulator, [[4], [0]], store=shutil.copytree(store, tmp_path / "s"), progress=pytest.fail)
     assert runs.y.tolist() == [0.25] and list(runs.failed) == [1]
+
+
+def test_version_2_keeps_its_labels_and_notes():
+    reduced, notes = dp.io.load_with_notes(HERE / "format-2/labelled.npz")
+    assert reduced.system.labels.tolist() == [[4, 1], [9, 3]]
+    assert (notes["axis_unit"], notes["outputs"], notes["failed"][0]["point"]) == ("Hz", ["tip"], [1.5])

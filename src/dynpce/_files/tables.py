@@ -22,6 +22,8 @@ from dynpce._files.table import Fault, Table
 MOST_CELLS = 2 * 10**8
 WORKBOOKS = (".xlsx", ".xlsm")
 _SUMMARY = re.compile(r"\s*(totals?|sum|mean|average)\W*", re.I)
+# Cells that are meant as values, though they give none: a column of them must not be passed over as remarks.
+_MEANT = re.compile(r"\s*([-+]?(nan|inf)|\*{3,}|#.*|[-+(]?[\d.,]+(e[-+]?\d+)?([-)]|\s*%|\s+[^\d\s]{1,5}))\s*", re.I)
 _QUOTED = re.compile(r'"[^"]*"')
 
 
@@ -164,7 +166,8 @@ def _from_rows(
     marks = {decimal} if decimal else _marks(columns, semicolons)
     # Where the file has both marks, or shows none, a column's own may still tell.
     read = [_column(cells, marks if len(marks) == 1 else decimal_marks(cells)) for cells in columns]
-    text = {j: [cell.strip() for cell in columns[j]] for j, (values, _) in enumerate(read) if np.isnan(values).all()}
+    bare = [j for j, (values, _) in enumerate(read) if np.isnan(values).all()]
+    text = {j: [cell.strip() for cell in columns[j]] for j in bare if not all(map(_MEANT.fullmatch, columns[j]))}
     faults = {j: fault for j, (_, fault) in enumerate(read) if fault}
     return Table(path, *_headings(header, width), lines, np.column_stack([values for values, _ in read]), text, faults)
 

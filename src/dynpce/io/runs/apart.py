@@ -8,8 +8,6 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from dynpce._errors import InputError, listing
 from dynpce._files.names import folded
 from dynpce._files.reading import NoData
@@ -105,6 +103,7 @@ def from_files(design: Table, files: Sequence[Path | None], form: Form, progress
             return "its file holds no values"
 
     labels = [
-        f"line {line}" if file is None else str(file) for file, line in zip(files, np.ravel(design.lines), strict=True)
+        f"line {line} of {design.path.name}" if file is None else str(file)
+        for file, line in zip(files, design.lines, strict=True)
     ]
     return Found(labels, list(track(map(read, files), len(files), "reading", progress)))

@@ -84,4 +84,4 @@ def from_store(folder: Path, names: Sequence[str], x: Array | None, form: Form) 
         return Run(axis, values, outputs, known.get("kind"))
 
     runs = [run_of(outcomes.get(key, "it has not been run")) for key in keys]
-    return x, Found([f"run {k + 1}" for k in range(len(keys))], runs)
+    return x, Found([f"{names[0]} = {value:.8g}" for value in x[:, 0]], runs)
