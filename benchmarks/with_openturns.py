@@ -23,13 +23,38 @@ def distribution(inputs):
     return ot.JointDistribution(laws)
 
 
-def fit(inputs, x, y, method, degree):
+def polynomials(inputs):
     joint = distribution(inputs)
     factories = [
         ot.HermiteFactory() if m.family == "lognorm" else ot.StandardDistributionPolynomialFactory(joint.getMarginal(j))
         for j, m in enumerate(inputs.marginals)
     ]
-    basis, size = ot.OrthogonalProductPolynomialFactory(factories), math.comb(len(inputs) + degree, degree)
+    return joint, ot.OrthogonalProductPolynomialFactory(factories)
+
+
+def sparse_expansion(inputs, x, y, method, degrees):
+    """The call to be timed, which fits each degree. It returns a function that predicts with the best of them."""
+    (joint, basis), points, values = polynomials(inputs), ot.Sample(x), ot.Sample(y.reshape(len(y), -1))
+
+    def fit_all():
+        results = []
+        for degree in degrees:
+            algorithm = SparseExpansion(points, values, joint, basis, math.comb(len(inputs) + degree, degree))
+            algorithm.setSelectionMethod(method)
+            algorithm.run()
+            results.append(algorithm.getResult())
+
+        def predict(new):
+            best = results[0] if len(results) == 1 else min(results, key=lambda result: corrected_loo(result, x, y))
+            return np.array(best.getMetaModel()(new))
+
+        return predict
+
+    return fit_all
+
+
+def fit(inputs, x, y, method, degree):
+    (joint, basis), size = polynomials(inputs), math.comb(len(inputs) + degree, degree)
     x, y = ot.Sample(x), ot.Sample(y.reshape(len(y), -1))
     if method == "lars":
         selection = ot.LeastSquaresMetaModelSelectionFactory(ot.LARS(), ot.CorrectedLeaveOneOut())

@@ -1,0 +1,113 @@
+"""Each peer's fastest route to a Legendre expansion on (-1, 1), with our terms in our order.
+
+Each function gives (design, predict): functions of points (n, d). Setting up, converting the points to the peer's own
+layout and normalising the answers are not timed, so `design(x)` and `predict(x)` return the call to be timed.
+"""
+
+from collections import OrderedDict
+
+import numpy as np
+
+
+def norms(indices):
+    """Of Legendre polynomials that are 1 at 1."""
+    return 1 / np.sqrt(np.prod(2 * indices + 1.0, axis=1))
+
+
+def pytuq(indices, coefficients):
+    from pytuq.rv.pcrv import PCRV
+
+    peer = PCRV(coefficients.shape[1], indices.shape[1], "LU", mi=indices, cfs=list(coefficients.T / norms(indices)))
+    return (lambda x: lambda: peer.evalBases(x, 0)), (lambda x: lambda: peer.evalPC(x))
+
+
+def pyapprox(indices, coefficients):
+    from pyapprox.probability.univariate.uniform import UniformMarginal
+    from pyapprox.surrogates.affine.expansions.pce import create_pce_from_marginals
+    from pyapprox.util.backends.numpy import NumpyBkd
+
+    backend, (_, d) = NumpyBkd(), indices.shape
+    peer = create_pce_from_marginals(
+        [UniformMarginal(-1, 1, backend)] * d, int(indices.sum(axis=1).max()), backend, nqoi=coefficients.shape[1]
+    )
+    peer.get_basis().set_indices(np.ascontiguousarray(indices.T))
+    peer.set_coefficients(coefficients)
+
+    def design(x):
+        columns = np.ascontiguousarray(x.T)
+        return lambda: peer.basis_matrix(columns)
+
+    def predict(x):
+        columns = np.ascontiguousarray(x.T)
+        return lambda: peer(columns).T
+
+    return design, predict
+
+
+def pygpc(indices, coefficients):
+    import pygpc
+    from pygpc.pygpc_extensions import create_gpc_matrix_cpu
+
+    laws = OrderedDict((f"x{j}", pygpc.Beta(pdf_shape=[1, 1], pdf_limits=[-1, 1])) for j in range(indices.shape[1]))
+    basis = pygpc.Basis()
+    functions = [[law.init_basis_function(order=p) for p in range(indices.max() + 1)] for law in laws.values()]
+    basis.b, basis.n_basis, basis.dim = (
+        [[own[p] for own, p in zip(functions, row, strict=True)] for row in indices],
+        *indices.shape,
+    )
+    basis.init_basis_array()
+
+    def design(x):
+        # Its C function, without the checks of its classes.
+        def call():
+            create_gpc_matrix_cpu(x, basis.b_array, out := np.empty((len(x), len(indices), 1)))
+            return out[..., 0]
+
+        return call
+
+    def predict(x):
+        blocks = [design(x[start : start + 1000]) for start in range(0, len(x), 1000)]
+        return (
+            (lambda: np.vstack([block() @ coefficients for block in blocks]))
+            if len(x) > 1
+            else lambda: blocks[0]() @ coefficients
+        )
+
+    return design, predict
+
+
+def jax(indices, coefficients):
+    import jax
+    import jax.numpy as jnp
+
+    jax.config.update("jax_enable_x64", True)
+
+    def terms(x):
+        u = x.T
+        table = [jnp.ones_like(u), u]
+        for k in range(1, indices.max()):
+            table.append(((2 * k + 1) * u * table[k] - k * table[k - 1]) / (k + 1))
+        table = jnp.stack([row * np.sqrt(2 * k + 1) for k, row in enumerate(table)], axis=1)
+        product = table[0, indices[:, 0]]
+        for j in range(1, indices.shape[1]):
+            product = product * table[j, indices[:, j]]
+        return product
+
+    def sums(x):
+        # In blocks that stay in cache.
+        blocks = x.reshape(-1, min(len(x), 500), x.shape[1])
+        return jax.lax.map(lambda block: terms(block).T @ coefficients, blocks).reshape(len(x), -1)
+
+    design, predict = jax.jit(terms), jax.jit(sums)
+
+    def on_device(function, transposed):
+        def prepare(x):
+            points = jnp.asarray(x)
+            return lambda: np.asarray(function(points)).T if transposed else np.asarray(function(points))
+
+        return prepare
+
+    return on_device(design, True), on_device(predict, False)
+
+
+PEERS = {"PyTUQ": pytuq, "PyApprox": pyapprox, "pygpc": pygpc, "JAX": jax}

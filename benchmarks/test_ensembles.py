@@ -1,0 +1,123 @@
+"""RK4 ensembles against JAX, and frequency sweeps against NumPy."""
+
+import numpy as np
+import pytest
+
+import dynpce as dp
+
+
+def forced(t, state, params, sin=np.sin):
+    (x, v), (zeta, omega, eps, forcing) = state, params
+    return v, -2 * zeta * omega * v - omega**2 * (x + eps * x**3) + sin(forcing * t)
+
+
+def forced_problem():
+    duffing = dp.problems.duffing()
+    laws = {name: duffing.inputs[name] for name in duffing.inputs.names} | {"forcing": dp.uniform(low=2, high=4)}
+    return dp.problems.Oscillator(dp.Inputs(laws), forced, (0.5, 0.0), duffing.t)
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [("Duffing", dp.problems.duffing), ("forced", forced_problem), ("6 states", dp.problems.nonlinear_chain)],
+)
+def test_rk4(race, name, make):
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    problem, h = make(), 0.01
+    x, options = problem.inputs.sample(10_000, rng=0), {"sin": jax.numpy.sin} if name == "forced" else {}
+
+    def one_run(params):
+        def advance(y, t):
+            def slope(step, k):
+                return problem.rhs(t + step, [a + step * b for a, b in zip(y, k, strict=True)], params, **options)
+
+            k1 = problem.rhs(t, y, params, **options)
+            k2 = slope(h / 2, k1)
+            k3 = slope(h / 2, k2)
+            k4 = slope(h, k3)
+            y = tuple(y[j] + h / 6 * (k1[j] + 2 * k2[j] + 2 * k3[j] + k4[j]) for j in range(len(y)))
+            return y, y[0]
+
+        return jax.lax.scan(advance, problem.start, problem.t[:-1])[1]
+
+    def agree(ours, theirs):
+        np.testing.assert_allclose(ours[:99, 1:], np.asarray(theirs)[:, :99].T, atol=1e-10)
+
+    # Time-major output spares JAX a transposition, and halves its time.
+    peer = jax.jit(jax.vmap(one_run, out_axes=1))
+    race(
+        f"RK4, {name}, 10⁴ runs × 3,000 steps",
+        lambda: dp.integrate(problem.rhs, problem.start, x, problem.t, states=0, substeps=1),
+        {"JAX": lambda: peer(x).block_until_ready()},
+        agree=agree,
+        floor=lambda: np.empty((10_000, 3001)).fill(1),
+    )
+
+
+def solved_by_numpy(system, x, omega):
+    """In blocks that stay in cache."""
+    size = system.n_dofs
+    for start in range(0, len(x), rows := max(1, 2000 // size**2)):
+        stiffness, damping, mass, load = system.dense_matrices(x[start : start + rows])
+        dynamic = stiffness[:, None] + (1j * omega[:, None, None] * damping[0] - omega[:, None, None] ** 2 * mass[0])
+        yield np.linalg.solve(dynamic, load[:, None, :, None] + 0j)[..., 0]
+
+
+def chain(size, viscous):
+    """Masses in a row, each on a spring of its own as well."""
+    inputs = dp.Inputs({f"k{j}": dp.uniform(low=0.7, high=1.3) for j in range(size)})
+    stretches = np.eye(size) - np.eye(size, k=-1)
+    stiffness = [dp.Term(f"k{j}", np.outer(row, row), at=1) for j, row in enumerate(stretches)] + [np.eye(size) + 0.01]
+    damping = {"damping": np.diag(np.linspace(0.3, 0, size))} if viscous else {"loss_factor": 0.01}
+    system = dp.HarmonicSystem(inputs, stiffness=stiffness, mass=np.eye(size), load=np.eye(size)[-1], **damping)
+    return dp.problems.Structure(system, np.linspace(0.5, 3.5, 301))
+
+
+@pytest.mark.parametrize(
+    ("size", "n", "viscous"),
+    [(3, 100_000, False), (2, 10_000, False), (4, 5000, False), (6, 2000, False), (12, 1000, False), (12, 1000, True)],
+)
+def test_sweep(race, size, n, viscous):
+    problem = dp.problems.three_mass() if size == 3 else chain(size, viscous)
+    x = problem.inputs.sample(n, rng=0)
+
+    def with_numpy():
+        out, start = np.empty((n, 301, size), complex), 0
+        for block in solved_by_numpy(problem.system, x, problem.omega):
+            out[start : (start := start + len(block))] = block
+        return out
+
+    def agree(ours, theirs):
+        assert np.all(np.abs(ours[:500] - theirs[:500]).max(axis=2) < 1e-9 * np.abs(theirs[:500]).max(axis=2))
+
+    race(
+        f"Sweep, {size} DOF{', viscous' * viscous}, {n:,} × 301",
+        lambda: problem(x),
+        {"NumPy": with_numpy},
+        agree=agree,
+        floor=lambda: np.empty((n, 301, size), complex).fill(1),
+    )
+
+
+def test_moments_of_a_sweep(race):
+    problem, n = dp.problems.three_mass(), 100_000
+
+    def with_numpy():
+        total, squares = 0, 0
+        for y in solved_by_numpy(problem.system, problem.inputs.sample(n, "random", 1), problem.omega):
+            total, squares = total + y.sum(axis=0), squares + (y.real**2 + y.imag**2).sum(axis=0)
+        return total / n, squares / n - np.abs(total / n) ** 2
+
+    def agree(ours, theirs):
+        # The samples differ.
+        assert np.all(np.abs(ours.mean - theirs[0]) < 6 * np.sqrt(2 * theirs[1] / n))
+        assert np.median(np.abs(ours.variance / theirs[1] - 1)) < 0.03
+
+    race(
+        "Mean and variance of the 3-DOF sweep",
+        lambda: dp.propagate(problem.system.at(problem.omega), n),
+        {"NumPy": with_numpy},
+        agree=agree,
+    )
