@@ -4,8 +4,6 @@ Each function gives (design, predict): functions of points (n, d). Setting up, c
 layout and normalising the answers are not timed, so `design(x)` and `predict(x)` return the call to be timed.
 """
 
-from collections import OrderedDict
-
 import numpy as np
 
 
@@ -48,19 +46,15 @@ def pygpc(indices, coefficients):
     import pygpc
     from pygpc.pygpc_extensions import create_gpc_matrix_cpu
 
-    laws = OrderedDict((f"x{j}", pygpc.Beta(pdf_shape=[1, 1], pdf_limits=[-1, 1])) for j in range(indices.shape[1]))
-    basis = pygpc.Basis()
-    functions = [[law.init_basis_function(order=p) for p in range(indices.max() + 1)] for law in laws.values()]
-    basis.b, basis.n_basis, basis.dim = (
-        [[own[p] for own, p in zip(functions, row, strict=True)] for row in indices],
-        *indices.shape,
-    )
-    basis.init_basis_array()
+    # The table that its C function takes. Its own classes need many minutes to make one for twenty inputs.
+    law = pygpc.Beta(pdf_shape=[1, 1], pdf_limits=[-1, 1])
+    polynomials = [law.init_basis_function(order=p).fun for p in range(indices.max() + 1)]
+    table = np.concatenate([[polynomials[p].order, *polynomials[p].c] for p in indices.flat])
 
     def design(x):
         # Its C function, without the checks of its classes.
         def call():
-            create_gpc_matrix_cpu(x, basis.b_array, out := np.empty((len(x), len(indices), 1)))
+            create_gpc_matrix_cpu(x, table, out := np.empty((len(x), len(indices), 1)))
             return out[..., 0]
 
         return call

@@ -29,10 +29,12 @@ LAWS = {
     "v": dp.gumbel(mean=1, std=0.1),
 }
 INPUTS, CORRELATED = dp.Inputs(LAWS), dp.Inputs(LAWS, {("k", "m"): 0.4, ("c", "v"): -0.3})
-STUDY = '[inputs]\nk = {distribution="lognormal", mean=30, std=2}\nc = {distribution="beta", a=2, b=3, loc=0.2, scale=0.2}\n'
-STUDY += (
-    'm = {distribution="normal", mean=1, std=0.03}\nv = {distribution="gumbel", mean=1, std=0.1}\n[axis]\nunit = "s"\n'
-)
+STUDY = """[inputs]
+k = { distribution = "lognormal", mean = 30, std = 2 }
+c = { distribution = "beta", a = 2, b = 3, loc = 0.2, scale = 0.2 }
+m = { distribution = "normal", mean = 1, std = 0.03 }
+v = { distribution = "gumbel", mean = 1, std = 0.1 }
+"""
 T, OMEGA = np.linspace(0, 15, 1000), np.linspace(1, 16, 300)
 
 

@@ -6,15 +6,18 @@ import pytest
 import dynpce as dp
 
 
-def forced(t, state, params, sin=np.sin):
-    (x, v), (zeta, omega, eps, forcing) = state, params
-    return v, -2 * zeta * omega * v - omega**2 * (x + eps * x**3) + sin(forcing * t)
+def forced(sin):
+    def rhs(t, state, params):
+        (x, v), (zeta, omega, eps, forcing) = state, params
+        return v, -2 * zeta * omega * v - omega**2 * (x + eps * x**3) + sin(forcing * t)
+
+    return rhs
 
 
 def forced_problem():
     duffing = dp.problems.duffing()
     laws = {name: duffing.inputs[name] for name in duffing.inputs.names} | {"forcing": dp.uniform(low=2, high=4)}
-    return dp.problems.Oscillator(dp.Inputs(laws), forced, (0.5, 0.0), duffing.t)
+    return dp.problems.Oscillator(dp.Inputs(laws), forced(np.sin), (0.5, 0.0), duffing.t)
 
 
 @pytest.mark.parametrize(
@@ -26,14 +29,14 @@ def test_rk4(race, name, make):
 
     jax.config.update("jax_enable_x64", True)
     problem, h = make(), 0.01
-    x, options = problem.inputs.sample(10_000, rng=0), {"sin": jax.numpy.sin} if name == "forced" else {}
+    x, rhs = problem.inputs.sample(10_000, rng=0), forced(jax.numpy.sin) if name == "forced" else problem.rhs
 
     def one_run(params):
         def advance(y, t):
             def slope(step, k):
-                return problem.rhs(t + step, [a + step * b for a, b in zip(y, k, strict=True)], params, **options)
+                return rhs(t + step, [a + step * b for a, b in zip(y, k, strict=True)], params)
 
-            k1 = problem.rhs(t, y, params, **options)
+            k1 = rhs(t, y, params)
             k2 = slope(h / 2, k1)
             k3 = slope(h / 2, k2)
             k4 = slope(h, k3)

@@ -1,16 +1,23 @@
 import numpy as np
 from numpy.typing import NDArray
 
+_Floats = NDArray[np.float64]
+_Ints = NDArray[np.intc]
+
 class Terms:
     def __init__(
         self,
-        centre: NDArray[np.float64],
-        spread: NDArray[np.float64],
-        first_row: NDArray[np.intc],
-        recurrence: NDArray[np.float64],
-        factors: NDArray[np.intc],
+        centre: _Floats,
+        spread: _Floats,
+        first_row: _Ints,
+        recurrence: _Floats,
+        factors: _Ints,
     ) -> None: ...
-    def design(self, x: NDArray[np.float64], out: NDArray[np.float64], derivative: int = -1) -> None: ...
-    def predict(
-        self, x: NDArray[np.float64], groups: NDArray[np.intc], weights: NDArray[np.float64], out: NDArray[np.float64]
+    def design(self, x: _Floats, out: _Floats, derivative: int = -1) -> None: ...
+    def predict(self, x: _Floats, groups: _Ints, weights: _Floats, out: _Floats) -> None: ...
+
+class Single:
+    def __init__(
+        self, terms: Terms, groups: _Ints, weights: _Floats, bounds: _Floats, origins: _Floats, table: _Floats
     ) -> None: ...
+    def predict(self, x: _Floats, out: _Floats | None = None) -> float | None: ...

@@ -1,5 +1,7 @@
 """Products of orthonormal polynomials: design matrices and fused prediction."""
 
+cimport cython
+from libc.math cimport isnan, log
 from libc.stdlib cimport free, malloc
 
 from dynpce._kernels.vectors cimport PACK, aligned, finish_streams, pack, stream_product, target
@@ -120,6 +122,54 @@ cdef class Terms:
                         out[start + i, output] = total[i]
                 start += LANES
         free(memory)
+
+
+cdef class Single:
+    """An expansion, ready for one point at a time: there, passing arrays costs more than the arithmetic does.
+
+    `groups` and `weights` are as in `Terms.predict`. A point must lie within `bounds` (2, d). The polynomials of input
+    j are in log(x - origins[j]), unless that is NaN.
+    """
+
+    cdef Terms terms
+    cdef const int[::1] groups
+    cdef const double[:, ::1] weights
+    cdef const double[:, ::1] bounds
+    cdef const double[::1] origins
+    cdef double[::1] table
+
+    def __init__(self, terms, groups, weights, bounds, origins, table):
+        self.terms, self.groups, self.weights, self.bounds, self.origins = terms, groups, weights, bounds, origins
+        # Scratch for one call at a time: `predict` keeps the GIL.
+        self.table = table
+
+    @cython.critical_section
+    def predict(self, const double[:] x, double[::1] out=None):
+        """The first output, with all of them in `out` if that is given; None if the point is out of bounds."""
+        cdef Terms terms = self.terms
+        cdef Py_ssize_t j, row, output, group, term
+        cdef double u, previous, older, partial, total = 0
+        self.table[0] = 1
+        for j in range(x.shape[0]):
+            if not self.bounds[0, j] <= x[j] <= self.bounds[1, j]:
+                return None
+            u = x[j] if isnan(self.origins[j]) else log(x[j] - self.origins[j])
+            u, previous, older = (u - terms.centre[j]) / terms.spread[j], 1, 1
+            for row in range(terms.first_row[j], terms.first_row[j + 1]):
+                recur(&self.table[row], &terms.recurrence[row, 0], &u, &previous, &older, 1)
+                older, previous = previous, self.table[row]
+        for output in range(self.weights.shape[0] - 1, -1, -1):
+            total = 0
+            for group in range(self.groups.shape[0] - 1):
+                partial = 0
+                for term in range(self.groups[group], self.groups[group + 1]):
+                    partial += self.weights[output, term] * self.table[terms.factors[term, 0]]
+                for j in range(1, terms.factors.shape[1]):
+                    partial *= self.table[terms.factors[self.groups[group], j]]
+                total += partial
+            if out is not None:
+                out[output] = total
+        return total
 
 
 cdef inline void recur(

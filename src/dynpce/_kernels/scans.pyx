@@ -1,6 +1,10 @@
-"""Single passes over blocks of samples: range checks, moments and quantile windows."""
+"""Single passes over blocks of samples: range checks, moments, errors and quantile windows."""
 
 from dynpce._kernels.vectors cimport target
+
+cdef enum:
+    # Rows that share one load and one store of the sums.
+    ROWS = 4
 
 
 def first_outside(const double[:, ::1] x, const double[:, ::1] bounds):
@@ -15,21 +19,51 @@ def first_outside(const double[:, ::1] x, const double[:, ::1] bounds):
 
 def add_moments(const double[:, ::1] values, const double[::1] shift, double[:, ::1] sums):
     """Add each column's sum of (value - shift) to sums[0], and of its square to sums[1]."""
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i = 0, n = values.shape[0], columns = values.shape[1]
     with nogil:
-        for i in range(values.shape[0]):
-            add_row(&sums[0, 0], &sums[1, 0], &values[i, 0], &shift[0], values.shape[1])
+        while i + ROWS <= n:
+            add_rows(&sums[0, 0], &sums[1, 0], &values[i, 0], &shift[0], ROWS, columns)
+            i += ROWS
+        for i in range(i, n):
+            add_rows(&sums[0, 0], &sums[1, 0], &values[i, 0], &shift[0], 1, columns)
 
 
-cdef inline void add_row(
-    target first, target second, const double* row, const double* shift, Py_ssize_t n
+cdef inline void add_rows(
+    target first, target second, const double* rows, const double* shift, Py_ssize_t count, Py_ssize_t n
 ) noexcept nogil:
-    cdef Py_ssize_t j
-    cdef double deviation
+    cdef Py_ssize_t i, j
+    cdef double deviation, total, square
     for j in range(n):
-        deviation = row[j] - shift[j]
-        first[j] += deviation
-        second[j] += deviation * deviation
+        total, square = first[j], second[j]
+        for i in range(count):
+            deviation = rows[i * n + j] - shift[j]
+            total += deviation
+            square += deviation * deviation
+        first[j], second[j] = total, square
+
+
+def add_squared_differences(const double[:, ::1] first, const double[:, ::1] second, double[::1] sums):
+    """Add each column's sum of (first - second)^2 to `sums`."""
+    cdef Py_ssize_t i, j
+    cdef double difference
+    with nogil:
+        for i in range(first.shape[0]):
+            for j in range(first.shape[1]):
+                difference = first[i, j] - second[i, j]
+                sums[j] += difference * difference
+
+
+def leave_one_out(const double[:, ::1] y, const double[::1] freedom, double[:, ::1] residuals, double[::1] squares):
+    """Turn least-squares `residuals` into each run's prediction without it, and add its squared error to `squares`."""
+    cdef Py_ssize_t i, j
+    cdef double factor, error
+    with nogil:
+        for i in range(y.shape[0]):
+            factor = 1 / freedom[i]
+            for j in range(y.shape[1]):
+                error = residuals[i, j] * factor
+                squares[j] += error * error
+                residuals[i, j] = y[i, j] - error
 
 
 def fill_windows(

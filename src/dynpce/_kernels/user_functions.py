@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 import types
 from collections.abc import Hashable, Iterator
+from functools import partial
 from typing import Any
 
 import numba
 import numpy as np
 
+from dynpce._kernels.elementary import STAND_INS
 from dynpce._kernels.launch import OPTIONS
 
 
@@ -49,14 +52,27 @@ def fingerprint(value: Any, names: tuple[str, ...] = (), parents: tuple[int, ...
     return repr(value) if isinstance(value, int | float | complex | str) else id(value)
 
 
-def compile_inline(value: Any, parents: tuple[Any, ...] = ()) -> Any:
-    """A plain function compiled for inlining, with the plain functions that it refers to; anything else unchanged."""
+def compile_inline(value: Any, names: tuple[str, ...] = (), parents: tuple[Any, ...] = ()) -> Any:
+    """A plain function compiled for inlining, with the functions that it refers to; anything else unchanged.
+
+    `names` are those that the referring function uses.
+    """
+    if isinstance(value, types.BuiltinFunctionType | np.ufunc):
+        return STAND_INS.get(value, value)
+    if value is np or value is math:
+        module = types.ModuleType(value.__name__)
+        used = {name: vars(value)[name] for name in names if name in vars(value)}
+        vars(module).update(
+            {name: STAND_INS.get(item, item) if callable(item) else item for name, item in used.items()}
+        )
+        vars(module)["__getattr__"] = partial(getattr, value)
+        return module
     function = _plain(value)
     if function is None or function in parents:
         return value
-    parents = (*parents, function)
-    known = function.__globals__
-    scope = known | {name: compile_inline(known[name], parents) for name in _names(function.__code__) if name in known}
-    cells = tuple(types.CellType(compile_inline(cell.cell_contents, parents)) for cell in function.__closure__ or ())
+    known, names = function.__globals__, tuple(_names(function.__code__))
+    prepare = partial(compile_inline, names=names, parents=(*parents, function))
+    scope = known | {name: prepare(known[name]) for name in names if name in known}
+    cells = tuple(types.CellType(prepare(cell.cell_contents)) for cell in function.__closure__ or ())
     copy = types.FunctionType(function.__code__, scope, function.__name__, function.__defaults__, cells)
     return numba.njit(forceinline=True, **OPTIONS)(copy)

@@ -13,7 +13,8 @@ from scipy import special
 
 from dynpce._errors import InputError
 from dynpce._threads import limited, ordered_map, parallel_map
-from dynpce.analysis.streaming import Quantile, moment_sums
+from dynpce.analysis.streaming import Quantile
+from dynpce.core.accuracy import moment_sums
 from dynpce.core.checks import (
     Array,
     Seed,
@@ -35,6 +36,7 @@ _Summary = tuple[Array, Array, Array]
 
 # An executor gets tasks of up to so many blocks, and so many tasks at a time.
 _TASK_BLOCKS, _TASKS_AHEAD = 16, 128
+_UNSTORED_BLOCKS = 4
 _BAND = (0.025, 0.975)
 # Points are drawn this many numbers at a time (32 MB), so memory does not grow with their number.
 _DRAW_VALUES = 2**22
@@ -163,7 +165,8 @@ def propagate(
             for summaries in ordered_map(executor, partial(_on_worker, summarise), tasks, _TASKS_AHEAD):
                 yield from summaries
 
-    rows = model.block_rows
+    # Blocks whose outputs are never stored need not fit in cache.
+    rows = model.block_rows * (_UNSTORED_BLOCKS if model.sums_in_place else 1)
     draw = rows * math.ceil(_DRAW_VALUES / (rows * len(model.inputs)))
     width = max(1, _WINDOW_VALUES // sum(Quantile.room(p, n) for p in probabilities)) if len(found) else len(shift)
     for first in range(0, len(shift), width):
@@ -182,7 +185,7 @@ def propagate(
     return Statistics(
         n,
         read_only(from_columns((shift + offset)[None], shape, model.dtype)[0]),
-        read_only(sum_parts(np.maximum(sums[1] - n * offset**2, 0) / (n - 1), shape)),
+        read_only(np.maximum(sum_parts(sums[1] - n * offset**2, shape), 0) / (n - 1)),
         probabilities,
         Exceedance.of(limits, hits.reshape(-1, *shape), n, level) if len(limits) else None,
         model.axis,
@@ -191,6 +194,8 @@ def propagate(
 
 
 def _summarise(model: Model, shift: Array, limits: Array, keep: bool, x: Array) -> _Summary:
+    if not (keep or len(limits)) and (sums := model.moment_sums(x, shift)) is not None:
+        return sums[:0], sums, np.empty(0)
     block = real_columns(model.evaluate(x))
     sums = moment_sums(block, shift)
     if not np.isfinite(sums).all():

@@ -15,13 +15,6 @@ _WINDOW_REACH = 6.5
 _WINDOW_MARGIN = 24
 
 
-def moment_sums(block: Array, shift: Array) -> Array:
-    """The sums (2, columns) of block - shift and of its square. A shift near the mean keeps the variance's digits."""
-    sums = np.zeros((2, block.shape[1]))
-    scans.add_moments(block, shift, sums)
-    return sums
-
-
 class Quantile:
     """One sample quantile of each column, equal to `numpy.quantile`'s, in memory that grows as the root of `n`.
 

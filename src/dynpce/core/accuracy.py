@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dynpce.core.checks import Array, read_only, real_columns, sum_parts
+from dynpce._kernels import scans
+from dynpce.core.checks import Array, from_columns, read_only, real_columns, sum_parts
 
 # An output whose spread is under this share of its size varies by round-off alone.
 ROUND_OFF = 8 * np.finfo(float).eps
@@ -60,7 +61,23 @@ def sum_of_squares(values: Array) -> Array:
     return sum_parts(np.einsum("ij,ij->j", columns, columns), values.shape[1:])
 
 
+def moment_sums(block: Array, shift: Array) -> Array:
+    """The sums (2, columns) of block - shift and of its square. A shift near the mean keeps the variance's digits."""
+    sums = np.zeros((2, block.shape[1]))
+    scans.add_moments(block, shift, sums)
+    return sums
+
+
+def squared_distance(first: Array, second: Array) -> Array:
+    """The sum of (first - second)^2 over the first axis, for each real column."""
+    sums = np.zeros(real_columns(first[:1]).shape[1])
+    scans.add_squared_differences(real_columns(first), real_columns(second), sums)
+    return sums
+
+
 def variance_of(y: Array) -> Array:
-    deviations, mean = centre(y)
-    variance = sum_of_squares(deviations) / len(y)
+    columns, shape = real_columns(y), y.shape[1:]
+    offset, square = moment_sums(columns, columns[0]) / len(y)
+    mean = from_columns((columns[0] + offset)[None], shape, y.dtype)[0]
+    variance = np.maximum(sum_parts(square - offset**2, shape), 0)
     return np.where(is_constant(mean, variance), 0.0, variance)

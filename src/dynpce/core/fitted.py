@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from dynpce._errors import InputError, listing, warn
-from dynpce.core.accuracy import ROUND_OFF, Accuracy, sum_of_squares
+from dynpce.core.accuracy import ROUND_OFF, Accuracy, squared_distance, sum_of_squares
 from dynpce.core.checks import Array, as_numbers, as_probability, from_columns, read_only, real_columns, sum_parts
 from dynpce.core.inputs import Inputs
 from dynpce.core.surrogate import Model
@@ -57,7 +57,7 @@ class Fitted(Model):
         runs = self.training
         if runs is None or runs.held_out is None:
             return None
-        squares = sum_of_squares(real_columns(runs.held_out - runs.y)) * (runs.error_scale / len(runs.y))
+        squares = squared_distance(runs.held_out, runs.y) * (runs.error_scale / len(runs.y))
         return Accuracy.of(sum_parts(squares, self.shape), runs.y)
 
     @property

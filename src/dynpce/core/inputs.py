@@ -182,7 +182,7 @@ class Inputs:
                 f"{listing(self.names)}; it has shape {x.shape}{hint}"
             )
         rows = np.ascontiguousarray(x[None] if x.ndim == 1 else x)
-        if scans.first_outside(rows, self._bounds) >= 0:
+        if scans.first_outside(rows, self.bounds) >= 0:
             self._report_outside(rows, name, outside)
         return rows, x.ndim == 1
 
@@ -192,7 +192,7 @@ class Inputs:
 
     def outside(self, x: Array) -> Array:
         """Which values of the points `x` (n, d) lie outside their input's support, by more than rounding."""
-        return (x < self._bounds[0]) | (x > self._bounds[1])
+        return (x < self.bounds[0]) | (x > self.bounds[1])
 
     def _report_outside(self, x: Array, name: str, outside: str) -> None:
         missing = ~np.isfinite(x)
@@ -212,7 +212,8 @@ class Inputs:
             warn(f"{fault}: the result there is an extrapolation")
 
     @cached_property
-    def _bounds(self) -> Array:
+    def bounds(self) -> Array:
+        """(2, d): the supports, with room for rounding."""
         bounds = np.array([(m.low, m.high) for m in self.marginals]).T.copy()
         for j, m in enumerate(self.marginals):
             slack = _ROUNDING * np.abs(bounds[:, j])

@@ -116,6 +116,18 @@ class Model:
         """Write the outputs at the checked points `x` into the contiguous `out`."""
         raise NotImplementedError
 
+    @property
+    def sums_in_place(self) -> bool:
+        """Whether it has `moment_sums`."""
+        return False
+
+    def moment_sums(self, x: Array, shift: Array) -> Array | None:
+        """The sums (2, real columns) of output - shift and of its square, where those are cheaper than the outputs.
+
+        The squares of a complex output may all be in its first column. None where the outputs are needed after all.
+        """
+        return None
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {len(self.inputs)} inputs, {self.dtype} outputs of shape {self.shape}>"
 

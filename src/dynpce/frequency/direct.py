@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg as sparse_linalg
 
+from dynpce._kernels import elimination
 from dynpce.core.blocks import block_rows
 from dynpce.core.checks import Array
 
@@ -33,12 +34,40 @@ def _probe(size: int) -> Array:
     return np.random.default_rng(0).uniform(0.5, 1.5, size)
 
 
-def solve_dense(matrices: Matrices, omega: Array, dofs: Array, out: Array) -> None:
-    """A block of samples, by pivoted LU."""
+def eliminate(
+    matrices: Matrices, omega: Array, dofs: Array, out: Array, *, symmetric: bool, diagonal: Array | None = None
+) -> Array:
+    """A block of samples, without pivoting. Returns where (n, n_omega) that did not do.
+
+    The load may be (n, n_omega, size), like the `diagonal` that is added to the matrix.
+    """
+
+    def pairs(values: Array) -> Array:
+        return np.ascontiguousarray(values, complex).view(float)
+
+    doubtful, load = np.empty(out.shape[:2], np.uint8), pairs(matrices.load)
+    elimination.solve(
+        pairs(matrices.stiffness),
+        np.ascontiguousarray(matrices.damping),
+        np.ascontiguousarray(matrices.mass),
+        None if diagonal is None else pairs(diagonal),
+        load[:, None] if load.ndim == 2 else load,
+        omega,
+        symmetric,
+        dofs,
+        out.view(float),
+        doubtful,
+    )
+    return doubtful.view(bool)
+
+
+def solve_dense(matrices: Matrices, omega: Array, dofs: Array, out: Array, wanted: Array) -> None:
+    """The samples and pulsations of a block that are `wanted` (n, n_omega), by pivoted LU."""
     size = matrices.load.shape[-1]
     probe, step = _probe(size), block_rows(2 * size**2)
-    for start in range(0, len(out) * len(omega), step):
-        sample, k = np.divmod(np.arange(start, min(start + step, len(out) * len(omega))), len(omega))
+    places = np.flatnonzero(wanted)
+    for start in range(0, len(places), step):
+        sample, k = np.divmod(places[start : start + step], len(omega))
         w = omega[k, None, None]
         parts = matrices.stiffness[sample], 1j * w * matrices.damping[sample], -(w**2) * matrices.mass[sample]
         scale = np.sqrt(sum(np.abs(np.einsum("nii->ni", part)) for part in parts))

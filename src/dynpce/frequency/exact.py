@@ -5,16 +5,17 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dynpce._errors import InputError
 from dynpce.core.blocks import block_rows
-from dynpce.core.checks import Array
+from dynpce.core.checks import Array, real_columns
 from dynpce.core.inputs import Inputs
 from dynpce.core.surrogate import Axis, Model
-from dynpce.frequency.direct import Matrices, SingularError, solve_dense, solve_sparse
+from dynpce.frequency.direct import Matrices, SingularError, eliminate, solve_dense, solve_sparse
 from dynpce.frequency.projection import residual_of
 from dynpce.frequency.small import SHIFT, IndefiniteError, ModalSweep
 from dynpce.frequency.subspace import Metric, Projection, Sample
@@ -22,8 +23,12 @@ from dynpce.frequency.subspace import Metric, Projection, Sample
 if TYPE_CHECKING:
     from dynpce.frequency.system import HarmonicSystem
 
-# With fewer pulsations than this, a factorisation for each is as fast.
-_SWEEP = 4
+# With fewer pulsations than this, a factorisation for each is as fast: of a large system, and of a small one.
+_SWEEP, _MODAL_SWEEP = 4, 32
+# Up to so many degrees of freedom, elimination beats modes: without damping that couples them, and with it.
+_ELIMINATED = (24, 100)
+# Fewer 3 by 3 solves than this are not worth the wait for numba.
+_WORTH_NUMBA = 20_000
 # A solution is accepted if its residual is under this share of the load, or within round-off of the elastic forces.
 _RESIDUAL, _ROUND_OFF = 1e-10, 1e-14
 # The Krylov basis starts with so many vectors, and may grow to so many; so many rounds of sketches may follow.
@@ -70,7 +75,9 @@ class ExactResponse(Model):
     @property
     def block_rows(self) -> int:
         size = self.system.n_dofs
-        return 1 if self.system.is_large else block_rows(self.shape[0] * size * (1 if size == 3 else 8) + 4 * size**2)
+        return (
+            1 if self.system.is_large else block_rows(self.shape[0] * size * (8 if self._in_modes else 1) + 4 * size**2)
+        )
 
     def fill(self, x: Array, out: Array) -> None:
         if self.system.is_large:
@@ -87,29 +94,49 @@ class ExactResponse(Model):
                 self._fill_small(x, matrices._replace(load=np.tile(vector, (len(x), 1))), part)
                 out += spectrum[..., None] * part
 
+    @property
+    def sums_in_place(self) -> bool:
+        return self.system.n_dofs == 3 and not self.system.load.spectra
+
+    def moment_sums(self, x: Array, shift: Array) -> Array | None:
+        if len(x) * self.shape[0] < _WORTH_NUMBA:
+            return None
+        from dynpce._kernels.sweep import sweep_moments
+
+        with naming_faults(self.inputs, x):
+            self.system.require_stable(x)
+        whole = np.zeros((self.shape[0], 3), complex)
+        whole[:, self.dofs] = shift.view(complex).reshape(self.shape)
+        sums = sweep_moments(self.system.dense_matrices(x), self.axis.values, whole)
+        return None if sums is None else real_columns(sums[..., self.dofs])
+
     def _fill_small(self, x: Array, matrices: Matrices, out: Array) -> None:
         system, omega = self.system, self.axis.values
-        doubtful: Any = np.ones(len(x), bool)
-        if system.n_dofs == 3:
+        doubtful = None
+        if system.n_dofs == 3 and len(x) * len(omega) >= _WORTH_NUMBA:
             from dynpce._kernels.sweep import sweep
 
-            doubtful = sweep(*matrices, omega, self.dofs, out)
-        elif len(omega) >= _SWEEP and system.is_symmetric:
+            doubtful = np.broadcast_to(sweep(*matrices, omega, self.dofs, out)[:, None], out.shape[:2])
+        elif self._in_modes:
             with contextlib.suppress(IndefiniteError):
                 modal = ModalSweep(system.pencil(x, omega, lambda operator: operator.dense(x)), omega)
                 y = np.ascontiguousarray(modal.solve(matrices.load[:, None]), complex)
                 residual = np.empty_like(y)
                 residual_of(matrices, omega, y, residual)
                 diagonal = np.abs(np.einsum("nii->ni", matrices.stiffness))[:, None]
-                doubtful = (modal.singular | _unbalanced(residual, matrices.load[:, None], y, diagonal)).any(axis=1)
+                doubtful = modal.singular | _unbalanced(residual, matrices.load[:, None], y, diagonal)
                 out[...] = y[..., self.dofs]
+        if doubtful is None:
+            doubtful = eliminate(matrices, omega, self.dofs, out, symmetric=system.is_symmetric)
         if doubtful.any():
-            rows, again = np.flatnonzero(doubtful), np.empty_like(out[doubtful])
-            try:
-                solve_dense(Matrices(*(matrix[rows] for matrix in matrices)), omega, self.dofs, again)
-            except SingularError as error:
-                raise SingularError(rows[error.args[0]], error.args[1]) from None
-            out[rows] = again
+            solve_dense(matrices, omega, self.dofs, out, doubtful)
+
+    @cached_property
+    def _in_modes(self) -> bool:
+        """Whether one eigenproblem for a sample is faster than an elimination at each pulsation."""
+        system = self.system
+        coupled = system.damping is not None or system.stiffness.at(self.inputs.nominal).dtype.kind == "c"
+        return system.is_symmetric and self.shape[0] >= _MODAL_SWEEP and system.n_dofs > _ELIMINATED[coupled]
 
     def _fill_large(self, point: Array, out: Array) -> None:
         system, omega = self.system, self.axis.values

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dynpce.core.checks import Array
+from dynpce.frequency.direct import Matrices, eliminate
 
 # A shift of this share of the top pulsation squared makes a free structure's stiffness definite.
 SHIFT = 0.02
@@ -18,6 +19,8 @@ _NEGATIVE = 1e-3
 _UNDAMPED = 1e-12
 # Coupling by damping is iterated to this accuracy, at most so often; what is left is solved directly.
 _SETTLED, _ITERATIONS = 1e-12, 12
+# Up to so many modes it is always solved directly, since that costs no more than iterations for this share of them.
+_ELIMINATED, _FEW = 40, 0.3
 
 
 class IndefiniteError(Exception):
@@ -95,17 +98,37 @@ class ModalSweep:
 
     def _couple(self, q: Array, forces: Array) -> Array:
         receptances, _, couplings = self._modal
-        for _ in range(_ITERATIONS):
+        unsettled, size, last = np.ones(q.shape[:2], bool), q.shape[2], np.full(q.shape[:2], np.inf)
+        for turn in range(1, _ITERATIONS + 1 if size > _ELIMINATED else 0):
             previous, q = q, receptances * (forces - sum(factor * _times(q, matrix) for factor, matrix in couplings))
-            unsettled = ~(np.abs(q - previous).max(axis=2) <= _SETTLED * np.abs(q).max(axis=2))
-            if not unsettled.any():
+            change = _squares(q - previous) / (_squares(q) + 1e-300)
+            unsettled, rate, last = ~(change <= _SETTLED**2), np.minimum(change / last, 1), change + 1e-300
+            # Stop once few of the rest would settle at their present rate.
+            if np.mean(unsettled & (change * rate ** (_ITERATIONS - turn) < _SETTLED**2)) < _FEW * _ELIMINATED / size:
                 break
-        for sample in np.flatnonzero(unsettled.any(axis=1)):
+        for sample in np.flatnonzero(unsettled.any(axis=1)).tolist():
             at = np.flatnonzero(unsettled[sample])
-            dynamic = sum(factor[at, None] * matrix[sample] for factor, matrix in couplings)
-            np.einsum("wii->wi", dynamic)[:] = 1 / receptances[sample, at]
-            q[sample, at] = np.linalg.solve(dynamic, forces[sample, at, :, None])[..., 0]
+            q[sample, at] = self._directly(sample, at, forces[sample, at])
         return q
+
+    def _directly(self, sample: int, at: Array, forces: Array) -> Array:
+        receptances, _, couplings = self._modal
+        own, diagonal = [matrix[sample, None] for _, matrix in couplings], 1 / receptances[sample, at]
+        zero, q = np.zeros_like(own[0]), np.empty_like(diagonal)
+        extra, damping = (
+            zero if given is None else own[k] for k, given in ((0, self.pencil.extra), (-1, self.pencil.damping))
+        )
+        matrices, dofs = Matrices(1j * extra, damping, zero, forces[None]), np.arange(q.shape[1])
+        for k in np.flatnonzero(
+            eliminate(matrices, self.omega[at], dofs, q[None], symmetric=True, diagonal=diagonal[None])
+        ):
+            q[k] = np.linalg.solve(1j * (extra[0] + self.omega[at[k]] * damping[0]) + np.diag(diagonal[k]), forces[k])
+        return q
+
+
+def _squares(values: Array) -> Array:
+    parts = np.ascontiguousarray(values).view(float)
+    return np.einsum("...i,...i->...", parts, parts)
 
 
 def _times(rows: Array, matrix: Array) -> Array:

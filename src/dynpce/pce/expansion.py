@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from dynpce._kernels.basis import Single
 from dynpce.core.accuracy import Accuracy, centre, sum_of_squares
 from dynpce.core.blocks import block_rows, for_blocks
 from dynpce.core.checks import Array, from_columns, read_only, real_columns, require_memory
@@ -90,6 +91,30 @@ class PCE(Fitted):
     @cached_property
     def _fused_weights(self) -> Array:
         return np.ascontiguousarray(self._columns[self.basis.grouped[1]].T)
+
+    @cached_property
+    def _single(self) -> Single | None:
+        basis, origins = self.basis, self.basis.germ.log_origins
+        if origins is None or self._columns.shape[1] > _FUSED_OUTPUTS:
+            return None
+        table = np.empty(basis.indices.max(axis=0).sum() + 1)
+        return Single(basis.grouped[0], basis.grouped[2], self._fused_weights, self.inputs.bounds, origins, table)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_single"}
+
+    def predict(self, x: Any) -> Array:
+        """The outputs (n, *shape) at the points `x` (n, d); one point (d,) gives (*shape)."""
+        # Optimisers and samplers call this with one point, millions of times.
+        if type(x) is np.ndarray and x.size == len(self.inputs.names) and x.dtype == float and (single := self._single):
+            if x.ndim == 1 and not self.shape and self.dtype == float:
+                if (value := single.predict(x)) is not None:
+                    return np.float64(value)  # type: ignore[return-value]
+            elif x.ndim in (1, 2) and x.shape[-1] == x.size:
+                out = np.empty(x.shape[:-1] + self.shape, self.dtype)
+                if single.predict(x.ravel(), out.ravel().view(float)) is not None:
+                    return out if out.ndim else out[()]
+        return super().predict(x)
 
     def fill(self, x: Array, out: Array) -> None:
         basis, columns = self.basis, real_columns(out)

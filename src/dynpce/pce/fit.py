@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from dynpce._errors import InputError, warn
-from dynpce.core.accuracy import centre, sum_of_squares
 from dynpce.core.checks import Array, Seed, as_choice, as_count, from_columns, read_only, real_columns, sum_parts
 from dynpce.core.crossval import make_folds
 from dynpce.core.fitted import Training, check_runs
@@ -114,11 +113,7 @@ def _degrees(degree: Any) -> list[int]:
 
 def _leave_one_out(basis: Basis, x: Array, y: Array) -> Validated:
     """Least squares on given terms selects nothing, so leaving out one run at a time cross-validates all of it."""
-    deviations, mean = centre(y)
-    coefficients, residuals, _ = least_squares.solve(basis.design(x), deviations)
-    coefficients[0] += mean
-    solution = Solution(basis, coefficients, sum_of_squares(residuals) / len(y))
-    if np.isinf(residuals[0, 0]):
+    fit = least_squares.solve(basis.design(x), y)
+    if fit.held_out is None:
         warn(f"the {len(basis)} terms interpolate runs, so the error is unknown: add runs or lower the degree")
-        return Validated(solution)
-    return Validated(solution, np.subtract(y, residuals, out=residuals))
+    return Validated(Solution(basis, fit.coefficients, fit.loo_mse), fit.held_out)

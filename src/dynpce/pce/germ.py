@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from functools import cached_property
 
 import numpy as np
 
@@ -25,6 +26,14 @@ class Germ:
         self.steps = np.zeros((len(inputs), self.highest_degree.max(), 3))
         for j, family in enumerate(self.families):
             self.steps[j, : len(family.b)] = family.steps(len(family.b))
+
+    @cached_property
+    def log_origins(self) -> Array | None:
+        """Where each variable that is a logarithm counts from, and NaN for the rest; None if any is a normal score."""
+        if any(family.variable == "score" for family in self.families):
+            return None
+        pairs = zip(self.families, self._marginals, strict=True)
+        return np.array([marginal.low if family.variable == "log" else np.nan for family, marginal in pairs])
 
     def variables(self, x: Array) -> Array:
         if not self._mapped and self._copula is None:

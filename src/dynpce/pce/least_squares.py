@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import linalg
 
+from dynpce._kernels import scans
 from dynpce.core.checks import Array
 from dynpce.pce.search import TooFewRunsError
 
@@ -23,11 +26,20 @@ def require_enough_runs(runs: int, terms: int) -> None:
         )
 
 
-def solve(design: Array, y: Array) -> tuple[Array, Array, float]:
-    """The coefficients, the leave-one-out residuals (n, outputs), and the correction factor of their mean square.
+class Fit(NamedTuple):
+    """`held_out` is each run's prediction without it, and `correction` the factor that makes `loo_mse` unbiased.
 
-    The residuals are infinite where a run is interpolated.
+    Where a run is interpolated, the first is None and `loo_mse` is infinite.
     """
+
+    coefficients: Array
+    held_out: Array | None
+    loo_mse: Array
+    correction: float
+
+
+def solve(design: Array, y: Array) -> Fit:
+    """The design's first term is the constant."""
     n, terms = design.shape
     require_enough_runs(n, terms)
     q, r = linalg.qr(design, mode="economic", check_finite=False)
@@ -40,17 +52,21 @@ def solve(design: Array, y: Array) -> tuple[Array, Array, float]:
             "repeat, or an input takes too few values. Lower the degree, or spread the runs",
             n,
         )
-    projection = q.T @ y
-    freedom = 1 - np.einsum("ij,ij->i", q, q)
-    if freedom.min() < _INTERPOLATED:
-        return inverse @ projection, np.full_like(y, np.inf), 1.0
-    residuals = q @ projection
-    np.subtract(y, residuals, out=residuals)
-    residuals /= freedom[:, None]
-    return inverse @ projection, residuals, n / (n - terms) * (1 + trace)
+    # Taking out one run keeps a constant output exact. BLAS works in place on the transposes, which are in its order.
+    y = np.ascontiguousarray(y)
+    residuals = y - y[0]
+    projection = linalg.blas.dgemm(1.0, residuals.T, q)
+    freedom, squares = 1 - np.einsum("ij,ij->i", q, q), np.zeros(y.shape[1])
+    if is_open := freedom.min() >= _INTERPOLATED:
+        linalg.blas.dgemm(-1.0, projection, q, 1.0, residuals.T, trans_b=True, overwrite_c=True)
+        scans.leave_one_out(y, freedom, residuals, squares)
+    coefficients = linalg.blas.dtrmm(1.0, inverse, projection, side=1, trans_a=True, overwrite_b=True).T
+    coefficients[0] += y[0]
+    if not is_open:
+        return Fit(coefficients, None, squares + np.inf, 1.0)
+    return Fit(coefficients, residuals, squares / n, n / (n - terms) * (1 + trace))
 
 
 def least_squares(design: Array, y: Array) -> tuple[Array, Array, Array]:
-    coefficients, residuals, correction = solve(design, y)
-    loo_mse = np.einsum("ij,ij->j", residuals, residuals) / len(y)
-    return coefficients, correction * loo_mse, loo_mse
+    fit = solve(design, y)
+    return fit.coefficients, fit.correction * fit.loo_mse, fit.loo_mse

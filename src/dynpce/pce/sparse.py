@@ -10,8 +10,8 @@ from dynpce.core.checks import Array
 
 # A term that varies by less than this, over the runs, is a second constant.
 _FLAT = 1e-10
-# The Gram matrix pays once the outputs number more than the terms over this; it may have this many rows.
-_TERMS_PER_OUTPUT, _LARGEST_GRAM = 500, 6000
+# The Gram matrix pays up to so many terms for each step of each output; it may have this many rows.
+_TERMS_PER_STEP, _LARGEST_GRAM = 1.5, 6000
 # Multiply-adds that make a thread's task: about 20 ms.
 _TASK = 2e8
 
@@ -41,9 +41,8 @@ def _follow_paths(design: Array, y: Array, *, lars: bool, most: int | None = Non
     inverse_lengths = np.divide(1, lengths, out=np.zeros_like(lengths), where=usable)
     lengths *= usable
     columns *= inverse_lengths[:, None]
-    gram = columns @ columns.T if terms <= min(_TERMS_PER_OUTPUT * outputs, _LARGEST_GRAM) else None
     steps = min(terms - 1, n - 2, most or n)
-
+    gram = columns @ columns.T if terms <= min(_TERMS_PER_STEP * steps * outputs, _LARGEST_GRAM) else None
     coefficients, errors = np.zeros((outputs, terms)), np.empty((outputs, 2))
 
     def follow(block: slice) -> None:

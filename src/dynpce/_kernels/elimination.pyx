@@ -1,0 +1,194 @@
+"""Frequency sweeps of small systems by Gaussian elimination, with several pulsations side by side in each register.
+
+Pulsations in one register cannot pivot differently, so none does. Each solution is instead refined until its residual
+is round-off, and is reported as doubtful if it does not get there.
+"""
+
+from libc.math cimport INFINITY, fabs
+from libc.stdlib cimport free, malloc
+
+from dynpce._kernels.vectors cimport PACK, aligned, pack
+
+# Squared, and scaled by the diagonal: the residual that is round-off beside the forces, and the most that the solution
+# or a pivot's inverse may be magnified before the system is suspected of being singular.
+cdef double ROUND_OFF = 1e-28, MAGNIFIED = 1e22, SMALL_PIVOT = 1e18
+cdef int PASSES = 3
+
+cdef struct Number:
+    pack real, imag
+
+
+def solve(
+    const double[:, :, ::1] stiffness, const double[:, :, ::1] damping, const double[:, :, ::1] mass,
+    const double[:, :, ::1] diagonal, const double[:, :, ::1] load, const double[::1] omega, bint symmetric,
+    const Py_ssize_t[::1] dofs, double[:, :, ::1] out, unsigned char[:, ::1] doubtful,
+):
+    """Solve (K + i omega C - omega^2 M + diag(diagonal)) x = load into `out` (n, n_omega, dofs).
+
+    `stiffness`, `diagonal` (n, n_omega, size), `load` (n, n_omega or 1, size) and `out` are complex, as pairs of
+    floats. `diagonal` may be None.
+    """
+    cdef Py_ssize_t size = mass.shape[1], count = omega.shape[0], sample, first, lane, at, i, j, _
+    cdef double* memory = <double*> malloc((2 * size * size + 7 * size) * sizeof(Number) + 64)
+    if memory == NULL:
+        raise MemoryError()
+    cdef Number* factors = <Number*> aligned(memory)
+    cdef Number* matrix = factors + size * size
+    cdef Number* pivots = matrix + size * size
+    cdef Number* given = pivots + size
+    cdef Number* x = given + size
+    cdef Number* residual = x + size
+    cdef Number* added = residual + size
+    # Each row's size, and its inverse.
+    cdef Number* scales = added + size
+    cdef pack w, zero, smallness
+    cdef bint has_diagonal = diagonal is not None, varies = load.shape[1] > 1
+    cdef unsigned char sound[8]
+    for lane in range(PACK):
+        lanes(&zero)[lane] = 0
+    with nogil:
+        for sample in range(out.shape[0]):
+            first = 0
+            while first < count:
+                for lane in range(PACK):
+                    at = min(first + lane, count - 1)
+                    lanes(&w)[lane] = omega[at]
+                    if varies or first == 0:
+                        set_lane(given, lane, &load[sample, at if varies else 0, 0], size)
+                    if has_diagonal:
+                        set_lane(added, lane, &diagonal[sample, at, 0], size)
+                assemble(matrix, scales, &stiffness[sample, 0, 0], &damping[sample, 0, 0], &mass[sample, 0, 0], w, size)
+                for i in range(size if has_diagonal else 0):
+                    matrix[i * size + i].real += added[i].real
+                    matrix[i * size + i].imag += added[i].imag
+                    for lane in range(PACK):
+                        lanes(&scales[i].real)[lane] += fabs(lanes(&added[i].real)[lane])
+                        lanes(&scales[i].real)[lane] += fabs(lanes(&added[i].imag)[lane])
+                factorise(factors, pivots, matrix, size, symmetric, zero)
+                smallness = zero
+                for i in range(size):
+                    scales[i].imag = 1 / scales[i].real
+                    smallness += square(pivots[i]) * scales[i].real * scales[i].real
+                    residual[i], x[i].real, x[i].imag = given[i], zero, zero
+                for _ in range(PASSES):
+                    add_solution(x, residual, factors, pivots, size, zero)
+                    if balance(residual, sound, matrix, x, given, scales, size, zero):
+                        break
+                for lane in range(min(PACK, count - first)):
+                    doubtful[sample, first + lane] = not (sound[lane] and lanes(&smallness)[lane] < SMALL_PIVOT)
+                    for j in range(dofs.shape[0]):
+                        out[sample, first + lane, 2 * j] = lanes(&x[dofs[j]].real)[lane]
+                        out[sample, first + lane, 2 * j + 1] = lanes(&x[dofs[j]].imag)[lane]
+                first += PACK
+    free(memory)
+
+
+cdef inline double* lanes(pack* values) noexcept nogil:
+    return <double*> values
+
+
+cdef inline void set_lane(Number* to, Py_ssize_t lane, const double* pairs, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(size):
+        lanes(&to[i].real)[lane], lanes(&to[i].imag)[lane] = pairs[2 * i], pairs[2 * i + 1]
+
+
+cdef inline pack square(Number a) noexcept nogil:
+    return a.real * a.real + a.imag * a.imag
+
+
+cdef inline Number times(Number a, Number b) noexcept nogil:
+    return Number(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
+
+
+cdef inline Number less_dot(
+    Number start, const Number* a, const Number* b, Py_ssize_t count, pack zero
+) noexcept nogil:
+    """start - a . b, in four sums that do not wait for each other."""
+    cdef pack real = start.real, imag = start.imag, more_real = zero, more_imag = zero
+    cdef Py_ssize_t k
+    for k in range(count):
+        real -= a[k].real * b[k].real
+        more_real += a[k].imag * b[k].imag
+        imag -= a[k].real * b[k].imag
+        more_imag -= a[k].imag * b[k].real
+    return Number(real + more_real, imag + more_imag)
+
+
+cdef inline void assemble(
+    Number* matrix, Number* scales, const double* stiffness, const double* damping, const double* mass, pack w,
+    Py_ssize_t size,
+) noexcept nogil:
+    cdef pack squared = w * w
+    cdef Py_ssize_t i, k
+    for k in range(size * size):
+        matrix[k] = Number(stiffness[2 * k] - squared * mass[k], stiffness[2 * k + 1] + w * damping[k])
+    for i in range(size):
+        k = i * size + i
+        scales[i].real = fabs(stiffness[2 * k]) + fabs(stiffness[2 * k + 1]) + w * fabs(damping[k])
+        scales[i].real += squared * fabs(mass[k])
+
+
+cdef inline void factorise(
+    Number* factors, Number* pivots, const Number* matrix, Py_ssize_t size, bint symmetric, pack zero
+) noexcept nogil:
+    """A = L U by Doolittle's scheme. `pivots` gets the inverses of U's diagonal.
+
+    So that every sum runs along memory, row i of `factors` holds L's row i, and ends with U's column size - 1 - i.
+    """
+    cdef Py_ssize_t i, k
+    cdef Number entry
+    cdef pack inverse
+    for k in range(size):
+        entry = less_dot(matrix[k * size + k], factors + k * size, column(factors, k, size), k, zero)
+        inverse = 1 / square(entry)
+        pivots[k] = Number(entry.real * inverse, -entry.imag * inverse)
+        for i in range(k + 1, size):
+            entry = less_dot(matrix[i * size + k], factors + i * size, column(factors, k, size), k, zero)
+            factors[i * size + k] = times(entry, pivots[k])
+            if not symmetric:
+                entry = less_dot(matrix[k * size + i], factors + k * size, column(factors, i, size), k, zero)
+            column(factors, i, size)[k] = entry
+
+
+cdef inline Number* column(Number* factors, Py_ssize_t j, Py_ssize_t size) noexcept nogil:
+    return factors + (size - 1 - j) * size + size - j
+
+
+cdef inline void add_solution(
+    Number* x, Number* right, Number* factors, const Number* pivots, Py_ssize_t size, pack zero
+) noexcept nogil:
+    """x += (L U)^-1 right, which is overwritten."""
+    cdef Py_ssize_t i, j
+    cdef Number value, product
+    for i in range(1, size):
+        right[i] = less_dot(right[i], factors + i * size, right, i, zero)
+    for j in range(size - 1, -1, -1):
+        value = times(right[j], pivots[j])
+        x[j].real += value.real
+        x[j].imag += value.imag
+        for i in range(j):
+            product = column(factors, j, size)[i]
+            right[i].real = right[i].real - product.real * value.real + product.imag * value.imag
+            right[i].imag = right[i].imag - product.real * value.imag - product.imag * value.real
+
+
+cdef inline bint balance(
+    Number* residual, unsigned char* sound, const Number* matrix, const Number* x, const Number* load,
+    const Number* scales, Py_ssize_t size, pack zero,
+) noexcept nogil:
+    """Find the residual, and in which lanes `x` is sound. True if it is in all."""
+    cdef pack missed = zero, forces = zero, loads = zero
+    cdef Py_ssize_t i
+    cdef double force
+    cdef bint everywhere = True
+    for i in range(size):
+        residual[i] = less_dot(load[i], matrix + i * size, x, size, zero)
+        missed += square(residual[i]) * scales[i].imag
+        forces += square(x[i]) * scales[i].real
+        loads += square(load[i]) * scales[i].imag
+    for i in range(PACK):
+        force = lanes(&forces)[i]
+        sound[i] = lanes(&missed)[i] <= ROUND_OFF * force and force <= MAGNIFIED * lanes(&loads)[i] < INFINITY
+        everywhere &= sound[i]
+    return everywhere
