@@ -122,3 +122,14 @@ NORMALS = {name: stats.norm() for name in "abc"}
 def test_faults(laws, correlation, cause):
     with pytest.raises(dp.InputError, match=cause):
         dp.Inputs(laws, correlation)
+
+
+def test_the_fast_draw_follows_the_laws_and_their_correlation(rng):
+    laws = {"a": stats.beta(2, 5), "b": stats.Normal(mu=1, sigma=2), "c": 3.0, "d": dp.lognormal(mean=1, std=0.4)}
+    inputs = dp.Inputs(laws | {"e": dp.uniform(low=1, high=2), "f": dp.uniform(low=0, high=1)}, {("d", "e"): -0.5})
+    x = inputs.draw(20_000, rng)
+    assert all(stats.kstest(x[:, j], inputs[inputs.names[j]].cdf).pvalue > 1e-3 for j in inputs.varying)
+    np.testing.assert_allclose(
+        np.corrcoef(x[:, inputs.varying].T), inputs.correlation[np.ix_(*[inputs.varying] * 2)], atol=0.025
+    )
+    assert (x[:, 2] == 3).all()

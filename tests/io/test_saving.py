@@ -56,6 +56,17 @@ def test_bad_files(tmp_path, monkeypatch):
         dp.load(FILES / "pce.npz")
 
 
+def test_predicting_from_a_file_needs_no_distributions(tmp_path):
+    inputs = dp.Inputs({"a": dp.gumbel(mean=1, std=1), "b": 2.0, "c": dp.lognormal(mean=1, std=0.1)})
+    x = inputs.sample(12, rng=0)
+    dp.save(dp.fit_pce(inputs, x, x[:, 0], degree=1), tmp_path / "s.npz")
+    script = (
+        "import dynpce, sys; print(dynpce.load('s.npz').predict([3.0, 2, 1]).round(6), 'scipy.stats' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).split() == [b"3.0", b"False"]
+    assert dp.load(tmp_path / "s.npz").inputs["a"].cdf(2) == inputs["a"].cdf(2)
+
+
 def test_loading_and_predicting_need_no_numba():
     script = """
 import sys, dynpce as dp

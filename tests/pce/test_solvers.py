@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 
@@ -52,10 +54,13 @@ def test_paths_follow_the_textbook(cube, solver, d, degree, seed):
     coefficients, corrected, plain = solver(design.copy(order="F"), y[:, None])
     columns = design[:, 1:] - design[:, 1:].mean(axis=0)
     chosen = np.flatnonzero(coefficients[1:, 0])
-    order = textbook_order(columns / np.linalg.norm(columns, axis=0), y, len(chosen), solver is sparse.lars)
+    lars = solver is sparse.lars
+    order = textbook_order(columns / np.linalg.norm(columns, axis=0) if lars else columns, y, len(chosen), lars)
     assert len(chosen) > 5 and sorted(order) == list(chosen)
     used = design[:, np.r_[0, chosen + 1]]
     correction = 70 / (70 - used.shape[1]) * (1 + np.trace(np.linalg.inv(used.T @ used)))
+    k = np.arange(1, len(chosen) + 1)
+    correction *= 1 if lars else np.prod((columns.shape[1] / k) ** (1.5 / (69 - k)))
     np.testing.assert_allclose(corrected, plain * correction, rtol=1e-8)
 
 
@@ -108,3 +113,20 @@ def test_faults(cube, change, cause):
     good = {"x": cube(2).sample(20, rng=0), "y": np.arange(20), "degree": 2, "method": "ols"}
     with pytest.raises(dp.InputError, match=cause):
         dp.fit_pce(cube(2), **(good | change))
+
+
+@pytest.mark.parametrize(("shape", "kind"), [((), float), ((), complex), ((1,), float), ((3,), complex), ((9,), float)])
+def test_one_point_equals_a_row_of_many(rng, shape, kind):
+    laws = {"a": dp.lognormal(mean=2, std=0.3), "b": 4.0, "c": dp.uniform(low=0, high=1), "d": dp.gumbel(mean=1, std=1)}
+    basis = dp.Basis(inputs := dp.Inputs(laws), 5)
+    coefficients = rng.normal(size=(len(basis), *shape)) * (1 if kind is float else 1 - 2j)
+    pce, x = dp.PCE(basis, coefficients), np.asfortranarray(inputs.sample(3, rng=0))
+    expected = np.tensordot(basis(x), coefficients, 1)
+    for point, value in ((x[1], expected[1]), (x[1:2], expected[1:2]), (x[1].tolist(), expected[1])):
+        np.testing.assert_allclose(pce.predict(point), value, rtol=1e-11, strict=True)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(pce)).predict(x[0]), pce.predict(x[0]))
+    with pytest.warns(dp.DynpceWarning, match="extrapolation"):
+        pce.predict(x[0] + [0, 0, 2, 0])
+    for bad in (x[0] * np.nan, x[0][:, None]):
+        with pytest.raises(dp.InputError):
+            pce.predict(bad)

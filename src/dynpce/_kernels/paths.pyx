@@ -3,7 +3,7 @@
 Both add one term a step to a QR factorisation of the design; they differ only in which term comes next.
 """
 
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport INFINITY, exp, fabs, log, sqrt
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
@@ -18,6 +18,10 @@ cdef double EXACT = 1e-15
 # The path stops after this many steps without a better error, plus a fraction of the steps to the best.
 cdef Py_ssize_t PATIENCE = 12
 cdef double PATIENCE_FRACTION = 0.3
+# The best of m useless terms still lowers the squared error, by a share of up to 2 log(m) / freedom. OMP picks just
+# that one, so it is charged this many times log(m) / freedom. The path goes on by half the charge: an exactly sparse
+# function gains little until its last terms.
+cdef double CHARGED_LUCK = 1.5
 
 
 cdef class Path:
@@ -49,7 +53,7 @@ cdef class Path:
     cdef double* scratch
     cdef double* correlation
     cdef double* slope  # how fast each correlation falls along the direction
-    cdef double* open  # 1 for a candidate, 0 for a term that is active or rejected
+    cdef double* open  # the weight of a candidate; 0 for a term that is active or rejected
 
     def __cinit__(self, columns, means, lengths, gram, bint lars, Py_ssize_t most):
         self.columns, self.means, self.lengths, self.lars, self.most = columns, means, lengths, lars, most
@@ -95,19 +99,21 @@ cdef class Path:
                 self.follow(&out[output, 0], &errors[output, 0])
 
     cdef void follow(self, double* coefficients, double* errors) noexcept nogil:
-        cdef Py_ssize_t n = self.runs, k = 0, best = 0, i, term
-        cdef double trace = 1.0 / n, level, plain, corrected
+        cdef Py_ssize_t n = self.runs, k = 0, best = 0, hopeful = 0, i, term
+        cdef double trace = 1.0 / n, charge = 1, hope, level, plain, corrected
         cdef double* overlap
         for i in range(n):
             self.freedom[i] = 1 - 1.0 / n
         for i in range(self.terms):
-            self.open[i], self.slope[i] = self.lengths[i] > 0, 0
+            # OMP ranks the orthonormal terms as they are. Scaled to unit length, one that the runs hardly excite would
+            # get its turn, and a huge coefficient that shows only in the tails.
+            self.open[i], self.slope[i] = <double> (self.lengths[i] > 0) if self.lars else self.lengths[i], 0
         errors[1] = self.leave_one_out()
-        errors[0] = errors[1] * n / (n - 1) * (1 + trace)
+        errors[0] = hope = errors[1] * n / (n - 1) * (1 + trace)
 
         term = self.most_correlated()
         level = fabs(self.correlation[term]) if term >= 0 else 0
-        while term >= 0 and k < self.most and k - best < PATIENCE + PATIENCE_FRACTION * best:
+        while term >= 0 and k < self.most and k - hopeful < PATIENCE + PATIENCE_FRACTION * hopeful:
             self.open[term] = 0
             if self.append(term, k):
                 overlap = self.overlap + k * self.terms * self.has_gram
@@ -123,8 +129,12 @@ cdef class Path:
                 plain = self.leave_one_out()
                 # The correction of Chapelle, Vapnik & Bengio (2002), as Blatman & Sudret use it.
                 corrected = plain * n / (n - k - 1) * (1 + trace)
-                if corrected < errors[0]:
-                    best, errors[0], errors[1] = k, corrected, plain
+                if not self.lars:
+                    charge *= exp(CHARGED_LUCK / 2 * log(<double> self.terms / k) / (n - k - 1))
+                if corrected * charge < hope:
+                    hopeful, hope = k, corrected * charge
+                if corrected * charge * charge < errors[0]:
+                    best, errors[0], errors[1] = k, corrected * charge * charge, plain
                 if plain * n < EXACT * EXACT:
                     break
             term = self.next_tie(&level) if self.lars else self.most_correlated()
@@ -197,7 +207,7 @@ cdef class Path:
         cdef double largest = 0
         for i in range(self.terms):
             if fabs(self.correlation[i]) * self.open[i] > largest:
-                best, largest = i, fabs(self.correlation[i])
+                best, largest = i, fabs(self.correlation[i]) * self.open[i]
         return best
 
     cdef Py_ssize_t next_tie(self, double* level) noexcept nogil:

@@ -21,7 +21,8 @@ Quartic = tuple[complex, complex, complex, complex, complex]
 
 # Where the determinant is under this share of its terms' size, Cramer's rule could lose more than seven digits.
 _CANCELLATION = 1e-7
-_UNDERFLOW = 1e-280
+# The square of the determinant must lie in the range of floats, with pulsations of up to 10^10.
+_UNDERFLOW, _OVERFLOW = 1e-280, 1e25
 _SOLVE_WORK = 80
 # Moments are summed for up to so many pulsations over so many samples at a time, which stays in the first-level cache.
 _STRETCH, _GROUP = 168, 16
@@ -91,7 +92,7 @@ def _solve(polynomials: Any, sizes: tuple[float, float, float], omega: Any, x: A
         if viscous:
             imag, size = imag + fourth_power * (fifth * w), size + w * sizes[1]
         square, cube = real * real + imag * imag, size * size * size
-        sound += (square > cube * cube + _UNDERFLOW) & (square < 1 / _UNDERFLOW)
+        sound += square > cube * cube + _UNDERFLOW
         reciprocal = 1 / square
         inverse = real * reciprocal, -imag * reciprocal
         _put(x, k, 0, _value(first, w, viscous), inverse, summed)
@@ -124,6 +125,8 @@ def _expand(matrices: Any, load: Any, sample: int, polynomials: Any) -> tuple[fl
 
 @cached(forceinline=True)
 def _is_sound(polynomials: Any, sizes: tuple[float, float, float], omega: Any, x: Any, summed: bool) -> bool:
+    if not max(sizes) < _OVERFLOW:
+        return False
     # Two calls, so that each is compiled for its own case.
     if sizes[1]:
         return _solve(polynomials, sizes, omega, x, True, summed) == len(omega)

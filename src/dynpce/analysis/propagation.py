@@ -155,7 +155,7 @@ def propagate(
     def blocks() -> Iterator[_Summary]:
         generator, summarise = np.random.default_rng(seed), partial(_summarise, model, shift, limits, len(found) > 0)
         for start in range(0, n, draw):
-            x = model.inputs.sample(min(draw, n - start), "random", generator)
+            x = model.inputs.draw(min(draw, n - start), generator)
             parts = np.split(x, range(rows, len(x), rows))
             if executor is None:
                 yield from (parallel_map if model.thread_safe else map)(summarise, parts)

@@ -62,7 +62,9 @@ class Inputs:
         for name in distributions:
             if not isinstance(name, str) or not name:
                 raise InputError(f"an input's name must be a non-empty string, not {name!r}")
-        marginals = tuple(Marginal.of(name, law) for name, law in distributions.items())
+        marginals = tuple(
+            law if isinstance(law, Marginal) else Marginal.of(name, law) for name, law in distributions.items()
+        )
         vars(self).update(names=tuple(distributions), marginals=marginals)
         if correlation is not None:
             from dynpce.core.copula import correlation_matrix, fit_copula
@@ -150,6 +152,19 @@ class Inputs:
         else:
             new = self.from_unit(design(n, self.to_unit(known) if len(known) else known, generator))
         return np.vstack([known, new]) if len(known) else new
+
+    def draw(self, n: int, rng: np.random.Generator) -> Array:
+        """Random points (n, d) by the fastest route. Unlike those of `sample`, they may differ in a later release."""
+        require_memory(16.0 * n * len(self), f"a sample of {n:,} points", "lower n")
+        if self.samples is not None:
+            return self.samples[rng.integers(len(self.samples), size=n)]
+        x = np.empty((n, len(self)))
+        joined: Any = [] if self.copula is None else self.copula.columns
+        for j, marginal in enumerate(self.marginals):
+            x[:, j] = rng.standard_normal(n) if j in joined else marginal.draw(n, rng)
+        if self.copula is not None:
+            x[:, joined] = self.copula.correlate(self.marginals, x[:, joined])
+        return x
 
     def from_unit(self, unit: Array) -> Array:
         """Map independent uniform variables on (0, 1), (n, d), to the inputs."""

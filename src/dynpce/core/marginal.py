@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +16,8 @@ from dynpce.core.checks import Array, as_number
 
 # A probability cannot come closer to 1 than this many standard deviations of a normal variable do.
 LARGEST_SCORE = 8.2
+# Beyond this score, the distance of a probability from 1 has lost two digits.
+_FAR_SCORE = 2.0
 # The newer classes' names for the frozen distributions' methods.
 _NEWER_NAMES = {"ppf": "icdf", "isf": "iccdf", "sf": "ccdf", "std": "standard_deviation"}
 
@@ -82,6 +85,12 @@ class Marginal:
         """The interquartile range: a scale that every law has."""
         return float(np.diff(self.quantile(np.array([0.25, 0.75])))[0])
 
+    @cached_property
+    def log_moments(self) -> tuple[float, float]:
+        """For a lognormal law, the mean and the standard deviation of log(x - low)."""
+        median, above = self.from_score(np.array([0.0, 1.0])) - self.low
+        return math.log(median), math.log(above / median)
+
     def log_density(self, x: Array) -> Array:
         return self._call("logpdf", x)
 
@@ -93,13 +102,23 @@ class Marginal:
             return self.low + (self.high - self.low) * probability
         return self._call("ppf", probability)
 
+    def draw(self, n: int, rng: np.random.Generator) -> Array:
+        """Random values by the law's own generator, which can be many times faster than its quantiles."""
+        if self.family in ("uniform", "fixed"):
+            return rng.uniform(self.low, self.high, n)
+        return self.law.rvs(size=n, random_state=rng) if hasattr(self.law, "rvs") else self.law.sample(n, rng=rng)
+
     def to_score(self, x: Array) -> Array:
         """The standard normal values with the same probabilities. Each tail is taken from its own side."""
         if self.family == "norm":
             return (x - self.mean) / self.std
-        scores = special.ndtri(self._call("cdf", x))
-        upper = scores > 0
-        scores[upper] = -special.ndtri(self._call("sf", x[upper]))
+        if self.family == "lognorm":
+            centre, spread = self.log_moments
+            scores = (np.log(np.maximum(x - self.low, np.finfo(float).tiny)) - centre) / spread
+        else:
+            scores = special.ndtri(self._call("cdf", x))
+            if (upper := scores > _FAR_SCORE).any():
+                scores[upper] = -special.ndtri(self._call("sf", x[upper]))
         return np.clip(scores, -LARGEST_SCORE, LARGEST_SCORE)
 
     def from_score(self, scores: Array) -> Array:

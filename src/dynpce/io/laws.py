@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from dynpce._errors import InputError
 from dynpce.core.marginal import Marginal
 
 _NEWER = {"Normal": ("mu", "sigma"), "StandardNormal": ("mu", "sigma"), "Uniform": ("a", "b"), "Logistic": ()}
+_KNOWN = ("low", "high", "family", "spread", "mean", "std")
 _PROBABILITIES = np.array([0.01, 0.3, 0.6, 0.99])
 
 
@@ -46,18 +48,37 @@ def describe_law(name: str, marginal: Marginal) -> dict[str, Any]:
         except (InputError, TypeError):
             continue
         if np.allclose(again.quantile(_PROBABILITIES), marginal.quantile(_PROBABILITIES), rtol=1e-12, atol=0):
-            return option
+            known = {key: getattr(marginal, key) for key in _KNOWN}
+            return option | {"known": known}
     raise InputError(
         f"input {name!r} cannot be saved: its distribution, a {kind}, is not one that SciPy knows by name and "
         "parameters. Use a frozen one, such as scipy.stats.gamma(2.0), or a scipy.stats.rv_histogram"
     )
 
 
-def make_law(description: dict[str, Any]) -> Any:
-    from scipy import stats
+class _Deferred(Marginal):
+    """A marginal whose law is made when it is first needed. Importing scipy.stats takes longer than all the rest of
+    loading, and predicting seldom needs it.
+    """
 
+    def __init__(self, description: dict[str, Any]) -> None:
+        vars(self).update(description["known"], _description=description)
+
+    @cached_property
+    def law(self) -> Any:  # type: ignore[override]
+        return make_law(vars(self)["_description"])
+
+
+def make_marginal(description: dict[str, Any]) -> Any:
+    """What `Inputs` takes for a described law."""
+    return _Deferred(description) if "known" in description else make_law(description)
+
+
+def make_law(description: dict[str, Any]) -> Any:
     if "fixed" in description:
         return description["fixed"]
+    from scipy import stats
+
     if "edges" in description:
         return stats.rv_histogram((description["heights"], description["edges"]), density=description["density"])
     family = getattr(stats, description["scipy"], None)

@@ -10,7 +10,7 @@ import importlib
 from typing import Any
 
 from dynpce.core.inputs import Inputs
-from dynpce.io.laws import describe_law, make_law
+from dynpce.io.laws import describe_law, make_marginal
 from dynpce.pce import polynomials
 
 _MODULES = {
@@ -84,7 +84,7 @@ def make_part(name: str, fields: dict[str, Any]) -> Any:
     kind = getattr(importlib.import_module(_MODULE_OF[name]), name)
     match name:
         case "Inputs":
-            inputs = Inputs({key: make_law(law) for key, law in fields.pop("laws").items()})
+            inputs = Inputs({key: make_marginal(law) for key, law in fields.pop("laws").items()})
             polynomials.adopt(inputs.marginals, fields.pop("families"))
             vars(inputs).update({key: fields[key] for key in ("correlation", "copula", "samples")})
             return inputs

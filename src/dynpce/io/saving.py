@@ -18,7 +18,7 @@ from dynpce.core.checks import Array, read_only
 from dynpce.io.arrays import read_archive
 from dynpce.io.parts import fields_of, is_part, make_part
 
-# Version 2 added the notes, and the labels of a system's rows. Both are optional, so version 1 reads as it is.
+# Version 2 added notes, a system's labels and what is known of each law. All are optional, so version 1 reads as it is.
 VERSION = 2
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -65,8 +64,7 @@ def _choose(marginal: Marginal) -> Family:
         return Family("input", marginal.mean, marginal.std, *_HERMITE)
     if marginal.family == "lognorm":
         # Its own polynomials are not complete, and its logarithm is what physical laws are smooth in.
-        median, above = marginal.from_score(np.array([0.0, 1.0])) - marginal.low
-        return Family("log", math.log(median), math.log(above / median), *_HERMITE)
+        return Family("log", *marginal.log_moments, *_HERMITE)
     median = float(marginal.quantile(np.array(0.5)))
     recurrence = recurrence_of(marginal, median)
     return OF_NORMAL_SCORE if recurrence is None else Family("input", median, marginal.spread, *recurrence)

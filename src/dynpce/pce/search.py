@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import takewhile
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from dynpce.core.checks import Array
 from dynpce.core.inputs import Inputs
 from dynpce.pce.basis import Basis
 from dynpce.pce.expansion import PCE
+from dynpce.pce.germ import germ_of
 from dynpce.pce.truncation import Truncation
 
 # An output's search ends after this many degrees without a gain. An odd or even function skips every other one.
@@ -23,6 +26,8 @@ _GAIN = 0.98
 EXACT = 1e-28
 # The search does not go on to a design matrix of more numbers than this (1 GB).
 _LARGEST_DESIGN = 2**27
+# Up to so many numbers, setting a design up costs more than filling it; so one is made for several degrees ahead.
+_CHEAP_DESIGN = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,13 +97,18 @@ class DegreeSearch:
     largest_design: int = _LARGEST_DESIGN
     quiet: bool = False
 
+    def _is_cheap(self, inputs: Inputs, n: int, degree: int) -> bool:
+        if degree > germ_of(inputs).highest_degree[inputs.varying].min(initial=degree):
+            return False
+        return n * self.truncation.count(len(inputs.varying), degree) <= _CHEAP_DESIGN
+
     def __call__(self, inputs: Inputs, x: Array, y: Array) -> Solution:
         y, mean = centre(y)
         (n, outputs), d, truncation = y.shape, len(inputs.varying), self.truncation
         floor = EXACT * np.einsum("ij,ij->j", y, y) / n
         best, loo_mse, stalls = np.full(outputs, np.inf), np.empty(outputs), np.zeros(outputs, int)
         fits: list[tuple[Array, Array]] = []
-        active = np.arange(outputs)
+        active, design = np.arange(outputs), x[:, :0]
         for degree in self.degrees:
             if fits and not (truncation.fits(d, degree) and n * truncation.count(d, degree) <= self.largest_design):
                 if not self.quiet and not stalls[active].all():
@@ -107,16 +117,19 @@ class DegreeSearch:
                         "too many: lower q_norm or max_interaction to reach higher degrees"
                     )
                 break
-            candidate = Basis(inputs, degree, q_norm=truncation.q_norm, max_interaction=truncation.max_interaction)
+            count = truncation.count(d, degree)
+            if design.shape[1] < count:
+                ahead = takewhile(partial(self._is_cheap, inputs, n), [p for p in self.degrees if p > degree])
+                basis = Basis(inputs, max(ahead, default=degree), **vars(truncation))
+                design = basis.design(x)
+            # A solver may overwrite its design.
+            own = design[:, :count].copy("F") if n * len(basis) <= _CHEAP_DESIGN else design
             try:
-                coefficients, corrected, plain = self.solver(
-                    candidate.design(x), y if len(active) == outputs else y[:, active]
-                )
+                coefficients, corrected, plain = self.solver(own, y if len(active) == outputs else y[:, active])
             except TooFewRunsError:
                 if not fits:
                     raise
                 break
-            basis = candidate
             better = corrected < _GAIN * best[active] if fits else np.ones(outputs, bool)
             winners = active[better]
             fits.append((winners, coefficients if better.all() else coefficients[:, better]))

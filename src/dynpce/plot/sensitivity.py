@@ -50,7 +50,7 @@ def distribution(
     model = as_model(surrogate)
     if len(model.shape) > 1:
         raise InputError(f'a distribution is of one number, not of shape {model.shape}: see dp.derive(s, "peak")')
-    x = model.inputs.sample(as_count(n, "n"), "random", rng=0)
+    x = model.inputs.draw(as_count(n, "n"), np.random.default_rng(0))
     values = np.concatenate(list(model.stream(x, lambda rows, y: one_channel(y, 1, channel).copy(), "sampling")))
     return histogram(values, name=name, ax=ax)
 

@@ -20,7 +20,7 @@ _QUANTILES = (0.025, 0.5, 0.975)
 
 
 def write_spread(page: Page, view: View, evidence: Evidence | None, limit: float | None, n: int, seed: int) -> None:
-    x, model = view.inputs.sample(n, "random", seed), view.saved.model
+    x, model = view.inputs.draw(n, np.random.default_rng(seed)), view.saved.model
     if view.axis is None:
         page.heading("Distributions")
         page.text(

@@ -16,12 +16,15 @@ from dynpce.pce.bayes.prior import Features, Prior
 from dynpce.pce.germ import germ_of
 
 # The basis holds up to so many terms, or so many for each run; it starts with a third of that.
-_TERMS, _TERMS_PER_RUN = 700, 3
+_TERMS, _TERMS_PER_RUN = 700, 2
 # Each round adds the neighbours of this many terms.
 _PARENTS = 150
 # Rounds end, within these limits, once one gains less than this in log likelihood; so do the steps within a round.
 _FEWEST_ROUNDS, _MOST_ROUNDS, _ROUND_GAIN = 4, 12, 2.0
 _MOST_STEPS, _STEP_GAIN = 3, 1.0
+# A step costs the cube of the runs. So with more than so many, learning starts on this share of them, and then needs
+# only so many rounds and steps. The gains above then count for every so many runs.
+_COLD_RUNS, _WARMING_SHARE, _WARM_ROUNDS, _WARM_STEPS, _RUNS_PER_GAIN = 250, 0.45, 2, 2, 25
 # Terms whose variances add up to less than this share of the noise change nothing; but so many always stay.
 _UNHEARD, _FEWEST_TERMS = 0.01, 50
 
@@ -40,19 +43,26 @@ def learn(inputs: Inputs, x: Array, y: Array, candidates: Candidates) -> Learnt:
     def optimise(indices: Array, prior: Prior) -> Learnt:
         basis = Basis.from_indices(inputs, indices)
         posterior = Posterior(prior, Features.of(indices, varying), basis.design_in(variables).T, y)
-        for _ in range(_MOST_STEPS):
+        for _ in range(steps):
             checkpoint()
             before, posterior = posterior.objective, posterior.improved()
-            if before - posterior.objective < _STEP_GAIN * outputs:
+            if before - posterior.objective < _STEP_GAIN * unit:
                 break
         return Learnt(basis, posterior)
 
-    best = latest = optimise(candidates.simplest(inputs, size // 3), Prior.initial(len(inputs)))
+    if len(x) > _COLD_RUNS:
+        some = np.random.default_rng(0).permutation(len(x))[: int(_WARMING_SHARE * len(x))]
+        warm = learn(inputs, x[some], y[some], candidates)
+        steps, fewest, unit = _WARM_STEPS, _WARM_ROUNDS, outputs * len(x) / _RUNS_PER_GAIN
+        best = latest = optimise(_grown(warm, candidates, size), warm.posterior.prior)
+    else:
+        steps, fewest, unit = _MOST_STEPS, _FEWEST_ROUNDS, outputs
+        best = latest = optimise(candidates.simplest(inputs, size // 3), Prior.initial(len(inputs)))
     for turn in range(2, _MOST_ROUNDS + 1):
         latest = optimise(_grown(latest, candidates, size), latest.posterior.prior)
         gain = best.posterior.objective - latest.posterior.objective
         best = latest if gain > 0 else best
-        if turn >= _FEWEST_ROUNDS and gain < _ROUND_GAIN * outputs:
+        if turn >= fewest and gain < _ROUND_GAIN * unit:
             break
     return best
 

@@ -1,0 +1,81 @@
+"""Large calls on all the cores, against one."""
+
+import finite_elements
+import numpy as np
+import pytest
+from test_ensembles import chain
+from test_expansions import cube
+
+import dynpce as dp
+
+pytestmark = pytest.mark.filterwarnings("ignore:the fit explains little")
+
+
+def filling(*shape):
+    """The same memory, filled by the same threads."""
+    from dynpce.core.blocks import for_blocks
+
+    return lambda: for_blocks(lambda rows, out=np.empty(shape): out[rows].fill(1), shape[0], shape[0] // 16)
+
+
+def test_design_matrix(scale):
+    basis, x = dp.Basis(cube(3), 10), cube(3).sample(100_000, rng=0)
+    np.testing.assert_array_equal(*scale("Design matrix", lambda: basis(x), filling(286, 100_000)))
+
+
+def test_prediction(scale):
+    pce, x = dp.PCE(dp.Basis(cube(3), 10), np.ones(286)), cube(3).sample(4_000_000, rng=0)
+    np.testing.assert_array_equal(*scale("Predict 4 × 10⁶ points", lambda: pce.predict(x)))
+
+
+def test_rk4(scale):
+    problem = dp.problems.nonlinear_chain()
+    x = problem.inputs.sample(10_000, rng=0)
+    both = scale("RK4, 6 states", lambda: dp.integrate(problem.rhs, problem.start, x, problem.t, states=0, substeps=1))
+    np.testing.assert_allclose(*(y[:, -1] for y in both), atol=1e-12)
+
+
+@pytest.mark.parametrize(("size", "n"), [(3, 100_000), (12, 4000)])
+def test_sweep(scale, size, n):
+    problem = dp.problems.three_mass() if size == 3 else chain(size, viscous=True)
+    x = problem.inputs.sample(n, rng=0)
+    both = scale(f"Sweep, {size} DOF", lambda: problem(x)[::99].copy(), filling(n, 602 * size))
+    np.testing.assert_array_equal(*both)
+
+
+def test_moments_of_a_sweep(scale):
+    problem = dp.problems.three_mass()
+    both = scale("Moments of a sweep", lambda: dp.propagate(problem.system.at(problem.omega), 400_000).variance)
+    np.testing.assert_array_equal(*both)
+
+
+@pytest.mark.parametrize(
+    ("work", "options"), [('"lars"', {"method": "lars", "degree": 10, "folds": 0}), ("default", {})]
+)
+def test_fit(scale, duffing, work, options):
+    problem, x, y = duffing
+    y = y if options else y[:, 300::900]
+    both = scale(f"fit_pce, {work}", lambda: dp.fit_pce(problem.inputs, x, y, **options).mean, rounds=3)
+    np.testing.assert_allclose(*both, atol=1e-8)
+
+
+def test_fit_trajectories(scale):
+    problem = dp.problems.van_der_pol()
+    y = problem(x := problem.inputs.sample(200, rng=0))
+    both = scale("fit_trajectories", lambda: dp.fit_trajectories(problem.inputs, x, y, t=problem.t).cv_score, rounds=2)
+    assert both[0] == pytest.approx(both[1], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("analysis", "n", "part"), [(dp.propagate, 20_000, "quantiles"), (dp.sobol_indices, 4096, "total")]
+)
+def test_analysis(scale, duffing, analysis, n, part):
+    problem, x, y = duffing
+    s = dp.fit_trajectories(problem.inputs, x, y, t=problem.t)
+    np.testing.assert_allclose(*scale(analysis.__name__, lambda: getattr(analysis(s, n), part), rounds=3), atol=1e-12)
+
+
+def test_reduced_model(scale):
+    parts, omega, dof = finite_elements.beam(12)
+    reduced, x = dp.reduce(dp.HarmonicSystem(**parts), omega, [dof]), parts["inputs"].sample(2000, rng=0)
+    np.testing.assert_allclose(*scale("A reduced model's prediction", lambda: reduced.predict(x), rounds=3), rtol=1e-9)
