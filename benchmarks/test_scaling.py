@@ -7,15 +7,19 @@ from test_ensembles import chain
 from test_expansions import cube
 
 import dynpce as dp
+from dynpce.core.blocks import for_blocks
 
 pytestmark = pytest.mark.filterwarnings("ignore:the fit explains little")
 
 
 def filling(*shape):
     """The same memory, filled by the same threads."""
-    from dynpce.core.blocks import for_blocks
 
-    return lambda: for_blocks(lambda rows, out=np.empty(shape): out[rows].fill(1), shape[0], shape[0] // 16)
+    def fill():
+        out = np.empty(shape)
+        for_blocks(lambda rows: out[rows].fill(1), shape[0], shape[0] // 16)
+
+    return fill
 
 
 def test_design_matrix(scale):
@@ -60,7 +64,7 @@ def test_fit(scale, duffing, work, options):
 
 
 def test_fit_trajectories(scale):
-    problem = dp.problems.van_der_pol()
+    problem = dp.problems.wide_duffing()
     y = problem(x := problem.inputs.sample(200, rng=0))
     both = scale("fit_trajectories", lambda: dp.fit_trajectories(problem.inputs, x, y, t=problem.t).cv_score, rounds=2)
     assert both[0] == pytest.approx(both[1], rel=1e-3)

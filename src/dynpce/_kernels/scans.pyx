@@ -1,5 +1,9 @@
 """Single passes over blocks of samples: range checks, moments, errors and quantile windows."""
 
+from libc.stdint cimport uint8_t, uint64_t
+from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memcpy
+
 from dynpce._kernels.vectors cimport target
 
 cdef enum:
@@ -7,14 +11,24 @@ cdef enum:
     ROWS = 4
 
 
-def first_outside(const double[:, ::1] x, const double[:, ::1] bounds):
-    """The first row of `x` with a value that is NaN or not within `bounds` (2, columns); -1 if there is none."""
-    cdef Py_ssize_t i, j
-    for i in range(x.shape[0]):
-        for j in range(x.shape[1]):
-            if not bounds[0, j] <= x[i, j] <= bounds[1, j]:
-                return i
-    return -1
+def is_within(const double[:, ::1] x, const double[:, ::1] bounds):
+    """Whether every value of `x` lies within its column's `bounds` (2, columns). NaN does not."""
+    cdef Py_ssize_t d = x.shape[1], size = x.shape[0] * d, width = d * min(x.shape[0], 32), start = 0, j, outside = 0
+    # The bounds of many rows in a line, so that the loop vectorises however few the columns are.
+    cdef double* low = <double*> malloc((2 * width + 1) * sizeof(double))
+    if low == NULL:
+        raise MemoryError()
+    cdef double* high = low + width
+    cdef const double* values
+    for j in range(width):
+        low[j], high[j] = bounds[0, j % d], bounds[1, j % d]
+    while start < size:
+        values = &x[0, 0] + start
+        for j in range(min(width, size - start)):
+            outside += <int> (low[j] <= values[j]) + <int> (values[j] <= high[j]) != 2
+        start += width
+    free(low)
+    return outside == 0
 
 
 def add_moments(const double[:, ::1] values, const double[::1] shift, double[:, ::1] sums):
@@ -53,17 +67,27 @@ def add_squared_differences(const double[:, ::1] first, const double[:, ::1] sec
                 sums[j] += difference * difference
 
 
-def leave_one_out(const double[:, ::1] y, const double[::1] freedom, double[:, ::1] residuals, double[::1] squares):
-    """Turn least-squares `residuals` into each run's prediction without it, and add its squared error to `squares`."""
-    cdef Py_ssize_t i, j
-    cdef double factor, error
+def leave_one_out(
+    const double[:, :] y, const double[::1] freedom, const double[:, ::1] residuals, double[:, :] out,
+    double[::1] squares,
+):
+    """From least-squares `residuals`, write each run's prediction without it, and add its squared error to `squares`.
+
+    The rows of `y` and of `out` are contiguous.
+    """
+    cdef Py_ssize_t i
     with nogil:
         for i in range(y.shape[0]):
-            factor = 1 / freedom[i]
-            for j in range(y.shape[1]):
-                error = residuals[i, j] * factor
-                squares[j] += error * error
-                residuals[i, j] = y[i, j] - error
+            hold_out(&out[i, 0], &squares[0], &y[i, 0], &residuals[i, 0], 1 / freedom[i], y.shape[1])
+
+
+cdef inline void hold_out(
+    target out, target squares, const double* y, const double* residual, double factor, Py_ssize_t n
+) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(n):
+        out[j] = y[j] - residual[j] * factor
+        squares[j] += (residual[j] * factor) * (residual[j] * factor)
 
 
 def fill_windows(
@@ -74,24 +98,35 @@ def fill_windows(
 
     Stops after the row that fills a column's row of `kept`, and returns the number of rows taken.
     """
-    cdef Py_ssize_t i = 0, j, columns = values.shape[1], room = kept.shape[1]
+    cdef Py_ssize_t i = 0, j, group, columns = values.shape[1], room = kept.shape[1]
     cdef const double* row
     cdef bint full = False
+    cdef uint64_t eight
+    cdef uint8_t* inside = <uint8_t*> calloc(columns + 8, 1)
+    if inside == NULL:
+        raise MemoryError()
     with nogil:
         while i < values.shape[0] and not full:
             row = &values[i, 0]
-            count_below(&below[0], row, &low[0], columns)
-            for j in range(columns):
-                # One branch, rarely taken, in place of two that the processor cannot predict.
-                if <int> (row[j] > low[j]) + <int> (row[j] < high[j]) == 2:
-                    kept[j, size[j]] = row[j]
-                    size[j] += 1
-                    full |= size[j] == room
+            compare(&below[0], inside, row, &low[0], &high[0], columns)
+            # Few values lie in their window, so most groups of eight are passed at a glance.
+            for group in range((columns + 7) // 8):
+                memcpy(&eight, inside + 8 * group, 8)
+                for j in range(8 * group, 8 * group + 8 * (eight != 0)):
+                    if inside[j]:
+                        kept[j, size[j]] = row[j]
+                        size[j] += 1
+                        full |= size[j] == room
             i += 1
+    free(inside)
     return i
 
 
-cdef inline void count_below(target below, const double* row, const double* low, Py_ssize_t n) noexcept nogil:
+cdef inline void compare(
+    target below, uint8_t* inside, const double* row, const double* low, const double* high, Py_ssize_t n
+) noexcept nogil:
     cdef Py_ssize_t j
     for j in range(n):
         below[j] += 1.0 if row[j] <= low[j] else 0.0
+    for j in range(n):
+        inside[j] = <uint8_t> (row[j] > low[j]) & <uint8_t> (row[j] < high[j])

@@ -120,7 +120,9 @@ def check_outputs(n: int, y: Any, *, drop_failed: bool = False, least: int = 1) 
     if y.shape[:1] != (n,) or 0 in y.shape[1:]:
         hint = ": it looks transposed" if n in y.shape[1:] else ""
         raise InputError(f"y must have a row of outputs for each of the {n} rows of x, not shape {y.shape}{hint}")
-    good = np.isfinite(y).all(axis=tuple(range(1, y.ndim)))
+    # One pass of BLAS shows that all are finite, unless it overflows.
+    is_finite = y.flags.c_contiguous and np.isfinite(np.vdot(y, y))
+    good = np.ones(n, bool) if is_finite else np.isfinite(y).all(axis=tuple(range(1, y.ndim)))
     if not (drop_failed or good.all()):
         raise InputError(
             f"y is NaN or infinite in run {listing(np.flatnonzero(~good))} (counted from 0): "

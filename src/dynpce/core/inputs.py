@@ -197,7 +197,7 @@ class Inputs:
                 f"{listing(self.names)}; it has shape {x.shape}{hint}"
             )
         rows = np.ascontiguousarray(x[None] if x.ndim == 1 else x)
-        if scans.first_outside(rows, self.bounds) >= 0:
+        if not scans.is_within(rows, self.bounds):
             self._report_outside(rows, name, outside)
         return rows, x.ndim == 1
 

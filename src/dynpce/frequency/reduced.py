@@ -14,7 +14,7 @@ from dynpce.core.surrogate import Axis, Model
 from dynpce.frequency.affine import Reduced
 from dynpce.frequency.direct import SingularError
 from dynpce.frequency.exact import naming_faults
-from dynpce.frequency.small import ModalSweep
+from dynpce.frequency.small import ModalSweep, Pencil, observe
 from dynpce.frequency.system import HarmonicSystem
 
 if TYPE_CHECKING:
@@ -63,9 +63,12 @@ class ReducedModel(Model):
     def block_rows(self) -> int:
         return block_rows(4 * self.rank**2 + 2 * self.shape[0] * (2 * self.rank + self.shape[1]))
 
-    def sweep(self, x: Array) -> ModalSweep:
+    def _pencil(self, x: Array) -> Pencil:
+        return self.system.pencil(x, self.axis.values, lambda operator: self.operators[operator.name](x))
+
+    def sweep(self, x: Array, pencil: Pencil | None = None) -> ModalSweep:
         omega = self.axis.values
-        sweep = ModalSweep(self.system.pencil(x, omega, lambda operator: self.operators[operator.name](x)), omega)
+        sweep = ModalSweep(pencil or self._pencil(x), omega)
         with naming_faults(self.inputs, x):
             if sweep.singular.any():
                 sample, k = np.argwhere(sweep.singular)[0]
@@ -80,7 +83,9 @@ class ReducedModel(Model):
         )
 
     def fill(self, x: Array, out: Array) -> None:
-        out[...] = self.sweep(x).solve(self.loads(x), self.observers)
+        pencil, loads = self._pencil(x), self.loads(x)
+        if not observe(pencil, self.axis.values, loads, self.observers, out):
+            out[...] = self.sweep(x, pencil).solve(loads, self.observers)
 
     def within(self, directions: Array) -> ReducedModel:
         """The model on the combinations `directions` (smaller rank, rank) of its basis."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dynpce._kernels import tridiagonal
 from dynpce.core.checks import Array
 from dynpce.frequency.direct import Matrices, eliminate
 
@@ -21,6 +22,8 @@ _UNDAMPED = 1e-12
 _SETTLED, _ITERATIONS = 1e-12, 12
 # Up to so many modes it is always solved directly, since that costs no more than iterations for this share of them.
 _ELIMINATED, _FEW = 40, 0.3
+# For more outputs than this, the modes pay.
+_FEW_OBSERVERS = 24
 
 
 class IndefiniteError(Exception):
@@ -40,6 +43,22 @@ class Pencil(NamedTuple):
     inertial: Array
     extra: Array | None
     damping: Array | None
+
+
+def observe(pencil: Pencil, omega: Array, loads: Array, observers: Array, out: Array) -> bool:
+    """`ModalSweep.solve` without the modes, into `out`. False where they are needed, or no dearer."""
+    (n, size, _), shift = pencil.stiffness.shape, SHIFT * omega.max() ** 2
+    is_coupled = pencil.extra is not None or pencil.damping is not None
+    if is_coupled or loads.shape[1] > 1 or len(observers) > min(size, _FEW_OBSERVERS) or size < 2 or not shift:
+        return False
+    vectors = np.concatenate([loads.real, loads.imag, np.broadcast_to(observers, (n, *observers.shape))], axis=1)
+    of_mass, parts = pencil.inertial - shift * pencil.elastic, np.zeros((n, len(observers), 2, len(omega)))
+    factors = np.stack([pencil.elastic.real, pencil.elastic.imag, of_mass.real, of_mass.imag], axis=1)
+    matrices = pencil.stiffness + shift * pencil.mass, pencil.mass.copy()
+    if not tridiagonal.sweep(*matrices, np.ascontiguousarray(vectors), factors, (1 + _NEGATIVE) / shift, parts):
+        return False
+    out.real, out.imag = parts.transpose(2, 0, 3, 1)
+    return True
 
 
 @dataclass(frozen=True, eq=False)

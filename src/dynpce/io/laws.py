@@ -65,7 +65,7 @@ class _Deferred(Marginal):
         vars(self).update(description["known"], _description=description)
 
     @cached_property
-    def law(self) -> Any:  # type: ignore[override]
+    def law(self) -> Any:
         return make_law(vars(self)["_description"])
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from dynpce._errors import InputError
 from dynpce._kernels.basis import Terms
-from dynpce.core.blocks import block_rows, for_blocks
+from dynpce.core.blocks import block_rows, for_blocks, shared_array
 from dynpce.core.checks import Array, as_count, read_only, require_memory
 from dynpce.core.inputs import Inputs, as_inputs
 from dynpce.pce.germ import Germ, germ_of
@@ -92,7 +92,7 @@ class Basis:
         rows = block_rows(len(self), _LEAST_ROWS)
         if n * len(self) > 2**24:
             require_memory(8.0 * n * len(self), f"a design matrix of {n:,} points by {len(self):,} terms", "use fewer")
-        out = np.empty((len(self), n))
+        out = shared_array((len(self), n))
         for_blocks(lambda block: terms.design(variables[block], out[:, block], derivative), n, rows)
         return out.T
 

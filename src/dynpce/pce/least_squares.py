@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from dynpce._kernels import scans
+from dynpce.core.blocks import for_blocks
 from dynpce.core.checks import Array
 from dynpce.pce.search import TooFewRunsError
 
@@ -15,6 +16,8 @@ from dynpce.pce.search import TooFewRunsError
 _WORST_CONDITION = 1e12
 # A run whose leverage is this close to 1 is interpolated, and cannot be left out.
 _INTERPOLATED = 1e-10
+# Outputs are fitted so many numbers at a time, which stay in cache; BLAS needs so many columns.
+_CACHED_VALUES, _FEWEST_COLUMNS = 2**15, 384
 
 
 def require_enough_runs(runs: int, terms: int) -> None:
@@ -52,19 +55,26 @@ def solve(design: Array, y: Array) -> Fit:
             "repeat, or an input takes too few values. Lower the degree, or spread the runs",
             n,
         )
-    # Taking out one run keeps a constant output exact. BLAS works in place on the transposes, which are in its order.
+    freedom = 1 - np.einsum("ij,ij->i", q, q)
+    is_open, outputs = freedom.min() >= _INTERPOLATED, y.shape[1]
+    coefficients, held_out, squares = np.empty((terms, outputs)), np.empty((n, outputs)), np.zeros(outputs)
+
+    def fit(block: slice) -> None:
+        # Taking out one run keeps a constant output exact. BLAS works in place on transposes, which are in its order.
+        own = y[:, block]
+        residuals = own - own[0]
+        projection = linalg.blas.dgemm(1.0, residuals.T, q)
+        if is_open:
+            linalg.blas.dgemm(-1.0, projection, q, 1.0, residuals.T, trans_b=True, overwrite_c=True)
+            scans.leave_one_out(own, freedom, residuals, held_out[:, block], squares[block])
+        coefficients[:, block] = linalg.blas.dtrmm(1.0, inverse, projection, side=1, trans_a=True, overwrite_b=True).T
+
     y = np.ascontiguousarray(y)
-    residuals = y - y[0]
-    projection = linalg.blas.dgemm(1.0, residuals.T, q)
-    freedom, squares = 1 - np.einsum("ij,ij->i", q, q), np.zeros(y.shape[1])
-    if is_open := freedom.min() >= _INTERPOLATED:
-        linalg.blas.dgemm(-1.0, projection, q, 1.0, residuals.T, trans_b=True, overwrite_c=True)
-        scans.leave_one_out(y, freedom, residuals, squares)
-    coefficients = linalg.blas.dtrmm(1.0, inverse, projection, side=1, trans_a=True, overwrite_b=True).T
+    for_blocks(fit, outputs, max(_CACHED_VALUES // n, _FEWEST_COLUMNS), threaded=False)
     coefficients[0] += y[0]
     if not is_open:
         return Fit(coefficients, None, squares + np.inf, 1.0)
-    return Fit(coefficients, residuals, squares / n, n / (n - terms) * (1 + trace))
+    return Fit(coefficients, held_out, squares / n, n / (n - terms) * (1 + trace))
 
 
 def least_squares(design: Array, y: Array) -> tuple[Array, Array, Array]:

@@ -60,7 +60,7 @@ def histogram(values: Array, *, name: str, ax: Axes | None) -> Axes:
     if np.ptp(values) <= 1e-12 * abs(middle):
         ax.axvline(middle)
     else:
-        ax.stairs(*np.histogram(values, bins=80, density=True), fill=True)
+        ax.hist(values, bins=80, density=True)
     return ax
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from dynpce._errors import InputError, listing, warn
 from dynpce._kernels import rk4
-from dynpce.core.blocks import map_blocks
+from dynpce.core.blocks import map_blocks, shared_array
 from dynpce.core.checks import (
     Array,
     as_count,
@@ -73,7 +73,7 @@ def integrate(
     reported = np.arange(len(start)) if states is None else as_indices(states, len(start), "states")
     substeps = None if substeps is None else as_count(substeps, "substeps")
     require_memory(8.0 * n * len(t) * len(reported), f"{n:,} runs of {len(t):,} times", "take fewer at a time")
-    out = np.empty((len(t), len(reported), n))
+    out = shared_array((len(t), len(reported), n))
     if n:
         ensemble = _Ensemble(_stepper(rhs, t[0], start, params), start, params, t.copy(), reported)
         with np.errstate(all="ignore"):

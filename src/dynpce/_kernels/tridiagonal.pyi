@@ -1,0 +1,8 @@
+import numpy as np
+from numpy.typing import NDArray
+
+_Floats = NDArray[np.float64]
+
+def sweep(
+    shifted: _Floats, mass: _Floats, vectors: _Floats, factors: _Floats, heaviest: float, out: _Floats
+) -> bool: ...

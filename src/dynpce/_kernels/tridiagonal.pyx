@@ -1,0 +1,114 @@
+"""A few outputs of (elastic K + inertial M) x = F at many pulsations, at a fraction of the cost of the modes.
+
+With K + shift M = L L^T and L^-1 M L^-T = Q T Q^T, the matrix is elastic I + (inertial - shift elastic) T in the basis
+L^-T Q, and T is tridiagonal. Its factors l and d come row by row, and so does an output c^T x, as the sum over the
+rows of (l^-1 c) (l^-1 F) / d.
+"""
+
+from libc.stdlib cimport free, malloc
+from scipy.linalg.cython_blas cimport dtrsm
+from scipy.linalg.cython_lapack cimport dorm2r, dpotrf, dsytd2
+
+from dynpce._kernels.vectors cimport target
+
+# There is no pivoting. With pivots whose squares are under this share of their terms', four digits could be lost.
+cdef double SMALL_PIVOT = 1e-8
+
+
+def sweep(
+    double[:, :, ::1] shifted, double[:, :, ::1] mass, double[:, :, ::1] vectors, const double[:, :, ::1] factors,
+    double heaviest, double[:, :, :, ::1] out,
+):
+    """Add real and imaginary parts to `out` (n, outputs, 2, n_omega). Overwrites the first three arguments.
+
+    `vectors` (n, 2 + outputs, size) are the load's two parts and the observers. `factors` (n, 4, n_omega) are the parts
+    of the factors of I and of T. Returns False if a pivot is small, or if T has an eigenvalue above `heaviest`.
+    """
+    cdef int size = mass.shape[1], count = vectors.shape[1], rest = size - 1, info = 0
+    cdef Py_ssize_t m = factors.shape[2], outputs = count - 2, sample, j, k
+    cdef double one = 1, pivot, link
+    cdef double* diagonal = <double*> malloc((3 * size + count + (8 + 2 * outputs) * m) * sizeof(double))
+    if diagonal == NULL:
+        raise MemoryError()
+    cdef double* links = diagonal + size
+    cdef double* reflectors = links + size
+    cdef double* work = reflectors + size
+    # For each pulsation, in two parts each: l, 1 / d, l^-1 F, that over d, and then each l^-1 c.
+    cdef double* state = work + count
+    cdef double* a
+    cdef double* b
+    cdef double* v
+    with nogil:
+        for sample in range(mass.shape[0]):
+            a, b, v = &mass[sample, 0, 0], &shifted[sample, 0, 0], &vectors[sample, 0, 0]
+            dpotrf("L", &size, b, &size, &info)
+            if info:
+                break
+            dtrsm("L", "L", "N", "N", &size, &size, &one, b, &size, a, &size)
+            dtrsm("R", "L", "T", "N", &size, &size, &one, b, &size, a, &size)
+            dtrsm("L", "L", "N", "N", &size, &count, &one, b, &size, v, &size)
+            dsytd2("L", &size, a, &size, diagonal, links, reflectors, &info)
+            dorm2r("L", "T", &rest, &count, &rest, a + 1, &size, reflectors, v + 1, &size, work, &info)
+            for k in range((8 + 2 * outputs) * m):
+                state[k] = 0
+            pivot = 1
+            for j in range(size):
+                link = links[j - 1] if j else 0
+                pivot = heaviest - diagonal[j] - link * link / pivot
+                info += not pivot > 0
+                info += next_row(
+                    state, state + m, state + 2 * m, state + 3 * m, &factors[sample, 0, 0], diagonal[j], link, m
+                )
+                substitute(state + 4 * m, state + 5 * m, state, v[j], v[size + j], m)
+                for k in range(2 * m):
+                    state[6 * m + k] = 0
+                add_product(state + 6 * m, state + 7 * m, state + 4 * m, state + 2 * m, m)
+                for k in range(outputs):
+                    a = state + (8 + 2 * k) * m
+                    substitute(a, a + m, state, v[(2 + k) * size + j], 0, m)
+                    add_product(&out[sample, k, 0, 0], &out[sample, k, 1, 0], a, state + 6 * m, m)
+            if info:
+                break
+    free(diagonal)
+    return info == 0
+
+
+cdef inline bint next_row(
+    target l_real, target l_imag, target inverse_real, target inverse_imag, const double* factors,
+    double diagonal, double link, Py_ssize_t m,
+) noexcept nogil:
+    """From the last row's 1 / d to this row's l and 1 / d. True if a pivot is small."""
+    cdef Py_ssize_t w, small = 0
+    cdef double off_real, off_imag, real, imag, square, terms
+    for w in range(m):
+        off_real, off_imag = link * factors[2 * m + w], link * factors[3 * m + w]
+        l_real[w] = off_real * inverse_real[w] - off_imag * inverse_imag[w]
+        l_imag[w] = off_real * inverse_imag[w] + off_imag * inverse_real[w]
+        real, imag = diagonal * factors[2 * m + w], diagonal * factors[3 * m + w]
+        terms = 1 + real * real + imag * imag
+        real += factors[w] - l_real[w] * off_real + l_imag[w] * off_imag
+        imag += factors[m + w] - l_real[w] * off_imag - l_imag[w] * off_real
+        square = real * real + imag * imag
+        small += not square > SMALL_PIVOT * terms
+        square = 1 / square
+        inverse_real[w], inverse_imag[w] = real * square, -imag * square
+    return small > 0
+
+
+cdef inline void substitute(
+    target real, target imag, const double* multiplier, double given_real, double given_imag, Py_ssize_t m
+) noexcept nogil:
+    """value = given - multiplier value"""
+    cdef Py_ssize_t w
+    for w in range(m):
+        real[w], imag[w] = (
+            given_real - multiplier[w] * real[w] + multiplier[m + w] * imag[w],
+            given_imag - multiplier[w] * imag[w] - multiplier[m + w] * real[w],
+        )
+
+
+cdef inline void add_product(target real, target imag, const double* a, const double* b, Py_ssize_t m) noexcept nogil:
+    cdef Py_ssize_t w
+    for w in range(m):
+        real[w] += a[w] * b[w] - a[m + w] * b[m + w]
+        imag[w] += a[w] * b[m + w] + a[m + w] * b[w]
