@@ -16,13 +16,6 @@ def test_default_pce(race, n, d):
     assert race(f"fit_pce, {n:,} runs of {d} inputs", lambda: dp.fit_pce(inputs, x, y), {}, rounds=1).cv_score < 0.1
 
 
-@pytest.fixture(scope="module")
-def duffing():
-    problem = dp.problems.duffing()
-    x = problem.inputs.sample(200, rng=0)
-    return problem, x, problem(x)
-
-
 def test_many_outputs(race, duffing):
     problem, x, y = duffing
     pce = race("fit_pce, 200 runs of 3,001 outputs", lambda: dp.fit_pce(problem.inputs, x, y), {}, rounds=1)

@@ -29,7 +29,7 @@ TASKS = {
         ],
     ),
     "reference": ("[test]", [["python", "ci/reference.py"]]),
-    "bench": ("[bench]", [["pytest", "benchmarks"]]),
+    "bench": ("[bench]", [["pytest", "benchmarks", "--quiet", "--benchmark-quiet"]]),
 }
 
 
@@ -54,6 +54,8 @@ def install(extra):
         venv.create(ENVIRONMENT, with_pip=True)
     print(f"Building dynpce{extra} in {ENVIRONMENT}; this takes a minute or two.", flush=True)
     run("python", "-m", "pip", "install", "--quiet", "--editable", f".{extra}")
+    if extra == "[bench]":
+        run("python", "-m", "pip", "install", "--quiet", "--no-deps", "pyapprox==2.*")
     stamp.write_text(state)
 
 

@@ -32,10 +32,10 @@ class Evidence:
             source = f"{len(runs.x):,} runs, each predicted by a fit that had not seen it"
             true, predicted, mse = map(saved.by_output, (runs.y, runs.held_out, model.cv_mse[None]))  # type: ignore[attr-defined]
             return cls(source, true, predicted, mse[0])
-        if hasattr(model, "subject"):
+        if saved.estimate:
             x = model.inputs.sample(_ESTIMATED_POINTS, rng=rng)
             source = f"the residual of the system's equations at {len(x)} new points"
-            predicted = model.subject.predict(x, model.subject.dofs)
+            predicted = saved.predict_judged(x)
             true = predicted + model.evaluate(x)
         elif system is not None and hasattr(model, "rank") and model.axis is not None:
             x = model.inputs.sample(np.clip(_SOLVED_DOFS // system.n_dofs, _FEWEST_SOLVES, _MOST_SOLVES), rng=rng)

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from dynpce.core.checks import Array
 from dynpce.core.surrogate import Axis, Model
 from dynpce.io.runs.form import FREQUENCY_UNITS, numbered_names
 from dynpce.io.saving import load_with_notes
+
+if TYPE_CHECKING:
+    from dynpce.frequency.estimate import ErrorEstimate
 
 # Without names or an axis, more outputs than this in a row are taken for a curve.
 _MOST_SCALARS = 40
@@ -34,6 +37,23 @@ class Saved:
             raise InputError(f"{path} holds a {type(model).__name__}, not a surrogate: make one with fit or reduce")
         return cls(model, notes)
 
+    @property
+    def estimate(self) -> ErrorEstimate | None:
+        """The file's content, if that is an estimate of another surrogate's error."""
+        return self.model if hasattr(self.model, "subject") else None  # type: ignore[return-value]
+
+    @property
+    def judged(self) -> Any:
+        """The surrogate itself, or the one that the estimate judges."""
+        return self.estimate.subject.surrogate if self.estimate else self.model
+
+    def predict_judged(self, x: Array) -> Array:
+        """(n, [axis,] outputs)"""
+        estimate = self.estimate
+        return self.by_output(
+            estimate.subject.predict(x, estimate.subject.dofs) if estimate else self.model.evaluate(x)
+        )
+
     @cached_property
     def axis(self) -> Axis | None:
         own, unit, shape = self.model.axis, self.notes.get("axis_unit"), self.model.shape
@@ -47,7 +67,7 @@ class Saved:
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        model: Any = getattr(self.model, "subject", self.model)
+        model: Any = self.estimate.subject if self.estimate else self.model
         if named := self.notes.get("outputs") or self.model.channels:
             return tuple(named)
         if hasattr(model, "dofs"):

@@ -25,6 +25,8 @@ _MARGINS = (10.0, 3.0, 1.5)
 _LONGEST = 4
 # The full fit is credited with at least this share of the folds' error.
 _LEAST_SCALE = 1 / 3
+# The noise is known only to about this share of the error, so less than that cannot tell candidates apart.
+_UNCERTAIN_NOISE = 0.05
 
 
 class Unsuitable(Exception):
@@ -101,7 +103,7 @@ class Race(Generic[Fit]):
         return self.excess(candidate)
 
     def excess(self, candidate: Candidate[Fit]) -> float:
-        return max(candidate.error - self.irreducible, candidate.error / 20)
+        return max(candidate.error - self.irreducible, _UNCERTAIN_NOISE * candidate.error)
 
     @property
     def best(self) -> float:

@@ -24,6 +24,7 @@ from dynpce.core.checks import (
     require_finite,
     require_memory,
 )
+from dynpce.core.columns import by_name, column_names
 from dynpce.core.marginal import Marginal
 from dynpce.core.sampling import DESIGNS
 
@@ -78,10 +79,10 @@ class Inputs:
 
         Statistics of a surrogate then resample these rows. `names` defaults to a table's own, else to x0, x1, ...
         """
-        labels = _labels(x)
+        labels = column_names(x)
         if labels is not None:
             names = labels if names is None else list(names)
-            x = _by_name(x, names if set(names) <= set(labels) else labels)
+            x = by_name(x, names if set(names) <= set(labels) else labels)
         rows = np.array(as_real(x, "x"), order="C")
         if rows.ndim != 2 or len(rows) < 2:
             raise InputError(f"x must be (n, d) with at least two rows, not {rows.shape}")
@@ -188,7 +189,7 @@ class Inputs:
         Named columns go by name. A point outside the support is met with `outside`: "warn", "refuse" or "allow".
         """
         if type(x) is not np.ndarray or x.dtype != float:
-            x = as_real(x if _labels(x) is None else _by_name(x, self.names), name)
+            x = as_real(x if column_names(x) is None else by_name(x, self.names), name)
         d = len(self.names)
         if x.ndim not in (1, 2) or x.shape[-1] != d:
             hint = f"; for many values of the one input, pass {name}[:, None]" if d == 1 else ""
@@ -246,28 +247,6 @@ def as_inputs(inputs: Any) -> Inputs:
     if not isinstance(inputs, Inputs):
         raise InputError(f"inputs must be a dp.Inputs, not a {type(inputs).__name__}: wrap a dict as dp.Inputs(...)")
     return inputs
-
-
-def _labels(table: Any) -> list[str] | None:
-    """The column names of a mapping, a data frame, a series or a record array; None where it has none."""
-    labels = getattr(table, "columns", None)
-    if labels is None:
-        labels = table.keys() if hasattr(table, "keys") else getattr(getattr(table, "dtype", None), "names", None)
-    return list(labels) if labels is not None and any(isinstance(label, str) for label in labels) else None
-
-
-def _by_name(table: Any, names: Sequence[str]) -> Array:
-    labels = _labels(table) or []
-    for name in names:
-        if labels.count(name) != 1:
-            raise InputError(
-                f"the table needs one column named {name!r}, but has {listing(map(repr, labels))}: "
-                "rename its columns, or pass a plain array in the inputs' order"
-            )
-    columns = [as_real(table[name], f"column {name!r}") for name in names]
-    if len({column.shape for column in columns if column.ndim}) > 1:
-        raise InputError(f"the table's columns differ in length: {listing(column.shape for column in columns)}")
-    return np.stack(np.broadcast_arrays(*columns), axis=-1)
 
 
 def _histogram(column: Array) -> Any:

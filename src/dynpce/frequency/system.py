@@ -22,12 +22,13 @@ from dynpce.core.surrogate import Axis, Model
 from dynpce.frequency import natural
 from dynpce.frequency.direct import Matrices
 from dynpce.frequency.exact import ExactResponse
+from dynpce.frequency.factors import Factor
 from dynpce.frequency.labels import common_labels, rows_of, with_vectors
 from dynpce.frequency.modes import Modes
 from dynpce.frequency.projection import residual_of
 from dynpce.frequency.small import IndefiniteError, Pencil
 from dynpce.frequency.subspace import Sample
-from dynpce.frequency.terms import Affine, Factor, Operator, Rayleigh, as_operator, is_semidefinite
+from dynpce.frequency.terms import Affine, Operator, Rayleigh, as_operator, is_semidefinite
 
 # Systems up to this size are solved in dense blocks, and larger ones one sample at a time.
 _DENSE_SIZE = 150

@@ -7,7 +7,7 @@ from functools import partial
 
 from dynpce.core.choice import Candidate, Race, Trial, Unsuitable
 from dynpce.trajectories import landmark, linear, modal
-from dynpce.trajectories.fitters import BOTH, KRIGING, KRIGING_RUNS, RIDGE, SPARSE
+from dynpce.trajectories.fitters import KRIGING_RUNS, SPARSE, DearFitters
 from dynpce.trajectories.method import Curves, Fitter, Prepared, Runs
 from dynpce.trajectories.plain import Plain
 
@@ -56,9 +56,10 @@ def enter_candidates(
             race.absent.append(Trial(method, variant, note=str(reason)))
     yield
 
+    dear = DearFitters()
     limit = _PROMISING * race.best if race.best >= _EXACT else 0
     ranked = [entry for entry in sorted(ranked, key=lambda entry: entry[0])[:_MOST_PROMISING] if entry[0] <= limit]
-    ranked = [(enter(*entry[1:], RIDGE), *entry[1:]) for entry in ranked]
+    ranked = [(enter(*entry[1:], dear.ridge), *entry[1:]) for entry in ranked]
     yield
 
     if "chirps" in methods:
@@ -68,7 +69,7 @@ def enter_candidates(
             if race.best < _UNEXPLAINED:
                 raise Unsuitable("not needed: another is more accurate than chirps get")
             for count, prepared in chirps.prepare(runs, race.best):
-                if enter("chirps", f"{count} tones" if count > 1 else "1 tone", prepared, RIDGE) < _UNEXPLAINED:
+                if enter("chirps", f"{count} tones" if count > 1 else "1 tone", prepared, dear.ridge) < _UNEXPLAINED:
                     break
         except Unsuitable as reason:
             race.absent.append(Trial("chirps", note=str(reason)))
@@ -77,7 +78,7 @@ def enter_candidates(
     if race.best > _ROUGH and len(runs.x) <= KRIGING_RUNS:
         for error, method, variant, prepared in ranked:
             if method != "modal" and error < _PROMISING * race.best:
-                errors = error, enter(method, variant, prepared, KRIGING)
+                errors = error, enter(method, variant, prepared, dear.kriging)
                 if max(errors) < _ALIKE * race.best:
-                    enter(method, variant, prepared, BOTH)
+                    enter(method, variant, prepared, dear.both)
     yield

@@ -23,7 +23,7 @@ def main(study: Path, surrogate: Path, n: int, out: Path | None, seed: int) -> R
     section, model = own.section("system"), saved.model
     if out is not None:
         require_target(out, [".npz"], surrogate, *files_of(section))
-    if model.dtype.kind != "c" or hasattr(model, "subject"):
+    if model.dtype.kind != "c" or saved.estimate:
         raise InputError(f"{surrogate} does not predict frequency responses, so it has no residual: see its report")
     system, omega = own.system(), own.omega() if model.axis is None else model.axis.values
     is_whole = model.shape[1:] == (system.n_dofs,) and len(section.values.get("dofs", [])) != system.n_dofs

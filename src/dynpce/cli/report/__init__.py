@@ -36,10 +36,10 @@ def make_report(saved: Saved, name: str, peak_limit: float | None, n: int | None
 
 
 def _summary(saved: Saved) -> str:
-    model = getattr(getattr(saved.model, "subject", None), "surrogate", saved.model)
+    model = saved.judged
     runs, made = getattr(model, "training", None), "A surrogate"
     if hasattr(model, "rank"):
-        made = f"A model of {model.system.n_dofs:,} degrees of freedom, reduced to {model.rank}"  # type: ignore[union-attr]
+        made = f"A model of {model.system.n_dofs:,} degrees of freedom, reduced to {model.rank}"
     elif runs is not None:
         made = f"A surrogate fitted to {len(runs.x):,} runs" + (
             f' by method "{model.method}"' if hasattr(model, "method") else ""

@@ -92,7 +92,7 @@ def _gaps(inputs: Inputs, x: Array) -> list[str]:
 
 def write_failures(page: Page, saved: Saved) -> None:
     failed: list[dict[str, Any]] = saved.notes.get("failed", [])
-    runs = getattr(getattr(getattr(saved.model, "subject", None), "surrogate", saved.model), "training", None)
+    runs = getattr(saved.judged, "training", None)
     page.facts["failed"] = failed
     if not failed or runs is None:
         return

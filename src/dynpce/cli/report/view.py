@@ -60,6 +60,4 @@ class View(Model):
         return self.saved.model.block_rows
 
     def fill(self, x: Array, out: Array) -> None:
-        model = self.saved.model
-        y = model.subject.predict(x, model.subject.dofs) if hasattr(model, "subject") else model.evaluate(x)
-        out[...] = self.saved.by_output(y)[..., : self.shape[-1]]
+        out[...] = self.saved.predict_judged(x)[..., : self.shape[-1]]

@@ -42,6 +42,12 @@ def output_columns(table: Table, form: Form, free: Sequence[int]) -> list[int]:
     return list(dict.fromkeys(columns))
 
 
+def chosen(path: Path, names: Sequence[str], form: Form) -> list[int]:
+    """Likewise among outputs that are not a table's columns."""
+    listed = Table.of(path, np.zeros((1, len(names))), names)
+    return output_columns(listed, form, listed.numeric)
+
+
 def titles(table: Table, columns: Sequence[int]) -> list[str]:
     """The columns' names, each with its unit."""
     if not any(table.names):

@@ -16,7 +16,7 @@ from dynpce._files.tables import read_table
 from dynpce.core.checks import Array
 from dynpce.io.arrays import ARRAY_SUFFIXES, matrix_of, pick, read_arrays
 from dynpce.io.runs.form import Form, Run, counters, needs_axis, numbered_names
-from dynpce.io.runs.outputs import channels, output_columns, titles
+from dynpce.io.runs.outputs import channels, chosen, output_columns, titles
 from dynpce.io.uff import UFF_SUFFIXES, Function, read_uff
 
 # Grids that differ by less than this share of their largest value are one grid, printed with five digits.
@@ -108,9 +108,7 @@ def of_functions(path: Path, functions: Sequence[Function], form: Form) -> Run:
         functions = [each for each in functions if each.values.dtype.kind == "c"]
         if not functions:
             raise InputError(f"{path} holds no complex function: export the responses with their phase")
-    names = [each.name for each in functions]
-    listed = Table.of(path, np.zeros((1, len(names))), names)
-    functions = [functions[j] for j in output_columns(listed, form, listed.numeric)]
+    functions = [functions[j] for j in chosen(path, [each.name for each in functions], form)]
     first, names = functions[0], [each.name for each in functions]
     for each in functions:
         form.require_unit(path, each.unit)

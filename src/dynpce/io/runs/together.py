@@ -16,7 +16,7 @@ from dynpce._files.table import Table
 from dynpce.core.checks import Array
 from dynpce.io.arrays import matrix_of, pick
 from dynpce.io.runs.form import Form, Found, Run, counters, known_unit, needs_axis, numbered_names
-from dynpce.io.runs.outputs import channels, output_columns, titles
+from dynpce.io.runs.outputs import channels, chosen, output_columns, titles
 from dynpce.io.runs.single import curve, same_grid
 
 # The last number in a name, such as "u(0.25 s)", "t=0.25" or "u_25".
@@ -130,8 +130,7 @@ def from_arrays(path: Path, arrays: Mapping[str, Any], n: int, form: Form) -> Fo
         if not (np.diff(axis) > 0).all():
             raise InputError(f"{path}: the axis must increase: sort it, with its values, and remove repeats")
         values = values.reshape(n, values.shape[1], -1)
-    listed = Table.of(path, np.zeros((1, values.shape[-1])), numbered_names(values.shape[-1]))
-    columns = output_columns(listed, form, listed.numeric)
+    columns = chosen(path, numbered_names(values.shape[-1]), form)
     names, values = channels(path, [""] * len(columns), values[..., columns], form)
     grids = [None] * n if axis is None else np.broadcast_to(axis, values.shape[:2])
     return Found([f"row {i + 1}" for i in range(n)], [Run(*pair, names) for pair in zip(grids, values, strict=True)])
