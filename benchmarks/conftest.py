@@ -91,7 +91,7 @@ def race(benchmark):
                 times[name] = min(times[name], seconds(other)) if times[name] < 10 else times[name]
                 repeats[name] = int(ROUND_SECONDS / times[name]) + 1
             fastest = min((times[name] for name in peers or ()), default=0)
-            close = [name for name in others if name is None or times[name] < min(2 * fastest, 2)]
+            close = [name for name in others if name is None or times[name] < min(2 * fastest + 0.05, 2)]
 
             def others_turn():
                 # The machine's speed drifts, so all meet the same conditions.

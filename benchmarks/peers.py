@@ -12,11 +12,21 @@ def norms(indices):
     return 1 / np.sqrt(np.prod(2 * indices + 1.0, axis=1))
 
 
+def in_blocks(predict, rows=10_000):
+    """With so many points at a time that the peer's arrays stay in cache."""
+
+    def prepare(x):
+        calls = [predict(x[start : start + rows]) for start in range(0, len(x), rows)]
+        return calls[0] if len(calls) == 1 else lambda: np.vstack([call() for call in calls])
+
+    return prepare
+
+
 def pytuq(indices, coefficients):
     from pytuq.rv.pcrv import PCRV
 
     peer = PCRV(coefficients.shape[1], indices.shape[1], "LU", mi=indices, cfs=list(coefficients.T / norms(indices)))
-    return (lambda x: lambda: peer.evalBases(x, 0)), (lambda x: lambda: peer.evalPC(x))
+    return (lambda x: lambda: peer.evalBases(x, 0)), in_blocks(lambda x: lambda: peer.evalPC(x))
 
 
 def pyapprox(indices, coefficients):
@@ -39,7 +49,7 @@ def pyapprox(indices, coefficients):
         columns = np.ascontiguousarray(x.T)
         return lambda: peer(columns).T
 
-    return design, predict
+    return design, predict if coefficients.shape[1] > 1 else in_blocks(predict)
 
 
 def pygpc(indices, coefficients):
@@ -60,14 +70,10 @@ def pygpc(indices, coefficients):
         return call
 
     def predict(x):
-        blocks = [design(x[start : start + 1000]) for start in range(0, len(x), 1000)]
-        return (
-            (lambda: np.vstack([block() @ coefficients for block in blocks]))
-            if len(x) > 1
-            else lambda: blocks[0]() @ coefficients
-        )
+        matrix = design(x)
+        return lambda: matrix() @ coefficients
 
-    return design, predict
+    return design, in_blocks(predict, 1000)
 
 
 def jax(indices, coefficients):

@@ -57,6 +57,6 @@ def test_moments_and_indices(race):
     inputs = dp.Inputs({f"x{j}": dp.uniform(low=-1, high=1) for j in range(11)})
     basis, coefficients = dp.Basis(inputs, 4), np.random.default_rng(0).normal(size=(1365, 1200))
     indices = race(
-        "Sobol indices, 1,365 terms x 1,200 outputs", lambda: dp.sobol_indices(dp.PCE(basis, coefficients)), {}
+        "Sobol indices, 1,365 terms × 1,200 outputs", lambda: dp.sobol_indices(dp.PCE(basis, coefficients)), {}
     )
     assert (indices.total >= indices.first).all()

@@ -50,7 +50,8 @@ def launch(
             block(start, min(start + step, n), arguments)
     elif n * work < _DRIVEN_WORK or os.getpid() != _importer or multiprocessing.parent_process() is not None:
         # Python threads share the blocks. A forked child must do so: OpenMP kills one that starts a parallel region.
-        step = min(step, size * -(-n // (size * threads)))
+        tasks = threads * -(-n // (step * threads))
+        step = size * -(-n // (size * tasks))
         list(parallel_map(lambda start: block(start, min(start + step, n), arguments), range(0, n, step)))
     else:
         # numba's workqueue layer aborts the process if two threads launch at once.

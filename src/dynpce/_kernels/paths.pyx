@@ -29,13 +29,15 @@ cdef class Path:
 
     `columns` (terms, runs) are the non-constant terms, centred and of unit length; the constant is always active.
     `means` and `lengths` are what was taken out to make them so. `gram` is columns @ columns.T, or None where
-    too few outputs share it to pay for it.
+    too few outputs share it to pay for it. OMP ranks the terms' correlations times their `weights`; for LARS those are
+    1. A term of weight 0 is never taken.
     """
 
     cdef const double[:, ::1] columns
     cdef const double[:, ::1] gram
     cdef const double[::1] means
     cdef const double[::1] lengths
+    cdef const double[::1] weights
     cdef bint lars, has_gram
     cdef Py_ssize_t runs, terms, most
     cdef double* memory
@@ -55,9 +57,9 @@ cdef class Path:
     cdef double* slope  # how fast each correlation falls along the direction
     cdef double* open  # the weight of a candidate; 0 for a term that is active or rejected
 
-    def __cinit__(self, columns, means, lengths, gram, bint lars, Py_ssize_t most):
+    def __cinit__(self, columns, means, lengths, weights, gram, bint lars, Py_ssize_t most):
         self.columns, self.means, self.lengths, self.lars, self.most = columns, means, lengths, lars, most
-        self.has_gram = gram is not None
+        self.weights, self.has_gram = weights, gram is not None
         if self.has_gram:
             self.gram = gram
         self.terms, self.runs = self.columns.shape[0], self.columns.shape[1]
@@ -105,9 +107,7 @@ cdef class Path:
         for i in range(n):
             self.freedom[i] = 1 - 1.0 / n
         for i in range(self.terms):
-            # OMP ranks the orthonormal terms as they are. Scaled to unit length, one that the runs hardly excite would
-            # get its turn, and a huge coefficient that shows only in the tails.
-            self.open[i], self.slope[i] = <double> (self.lengths[i] > 0) if self.lars else self.lengths[i], 0
+            self.open[i], self.slope[i] = self.weights[i], 0
         errors[1] = self.leave_one_out()
         errors[0] = hope = errors[1] * n / (n - 1) * (1 + trace)
 

@@ -61,7 +61,8 @@ class ReducedModel(Model):
 
     @property
     def block_rows(self) -> int:
-        return block_rows(4 * self.rank**2 + 2 * self.shape[0] * (2 * self.rank + self.shape[1]))
+        # Smaller blocks spend too much of their time in Python, which threads cannot share.
+        return 3 * block_rows(4 * self.rank**2 + 2 * self.shape[0] * (2 * self.rank + self.shape[1]))
 
     def _pencil(self, x: Array) -> Pencil:
         return self.system.pencil(x, self.axis.values, lambda operator: self.operators[operator.name](x))

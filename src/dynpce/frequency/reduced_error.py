@@ -51,7 +51,7 @@ class ResidualError(ErrorEstimate):
 
     @property
     def block_rows(self) -> int:
-        return 4 * self.reference.block_rows
+        return self.reference.block_rows
 
     def fill(self, x: Array, out: Array) -> None:
         model, design = self.reference, self.expansion.basis.design(x)

@@ -17,5 +17,5 @@ _TERMS, _DEGREE, _SHARE = 500, 14, 0.5
 def quick_regression(inputs: Inputs, x: Array, y: Array) -> Solution:
     d = len(inputs.varying)
     top = max(p for p in range(1, _DEGREE + 1) if p == 1 or Truncation().count(d, p) <= _TERMS)
-    solver = partial(sparse.omp, most=int(_SHARE * len(x)))
+    solver = partial(sparse.omp, most=int(_SHARE * len(x)), scaled=True)
     return DegreeSearch(solver, sorted({(top + 2) // 3, 2 * (top + 1) // 3, top}), quiet=True)(inputs, x, y)

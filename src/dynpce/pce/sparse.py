@@ -21,12 +21,18 @@ def lars(design: Array, y: Array) -> tuple[Array, Array, Array]:
     return _follow_paths(design, y, lars=True)
 
 
-def omp(design: Array, y: Array, most: int | None = None) -> tuple[Array, Array, Array]:
-    """Orthogonal matching pursuit: the next term is the one most correlated with the least-squares residual."""
-    return _follow_paths(design, y, lars=False, most=most)
+def omp(design: Array, y: Array, most: int | None = None, scaled: bool = False) -> tuple[Array, Array, Array]:
+    """Orthogonal matching pursuit: the next term is the one most correlated with the least-squares residual.
+
+    Terms that are `scaled` to unit length over the runs recover an exactly sparse function from fewer runs. On other
+    functions they let in terms that the runs hardly excite, with huge coefficients that show only in the tails.
+    """
+    return _follow_paths(design, y, lars=False, most=most, scaled=scaled)
 
 
-def _follow_paths(design: Array, y: Array, *, lars: bool, most: int | None = None) -> tuple[Array, Array, Array]:
+def _follow_paths(
+    design: Array, y: Array, *, lars: bool, most: int | None = None, scaled: bool = True
+) -> tuple[Array, Array, Array]:
     """With at most `most` terms beside the constant. Overwrites `design`."""
     (n, terms), outputs = design.shape, y.shape[1]
     if terms == 1 or n < 3:
@@ -50,7 +56,9 @@ def _follow_paths(design: Array, y: Array, *, lars: bool, most: int | None = Non
         sizes = np.sqrt(np.einsum("ij,ij->i", targets, targets))[:, None]
         targets /= np.where(sizes > 0, sizes, 1)
         found = np.zeros((len(targets), terms - 1))
-        Path(columns, means, lengths, gram, lars, steps).fit(targets, targets @ columns.T, found, errors[block])
+        Path(columns, means, lengths, 1.0 * usable if scaled else lengths, gram, lars, steps).fit(
+            targets, targets @ columns.T, found, errors[block]
+        )
         found *= sizes * inverse_lengths
         coefficients[block, 0], coefficients[block, 1:] = -found @ means, found
         errors[block] *= sizes**2
