@@ -109,6 +109,13 @@ def test_mistakes_in_the_arguments(dynpce):
         assert re.search(cause, dynpce(line, fails=True)), line
 
 
+def test_points_in_another_unit_are_pointed_out(dynpce):
+    inputs = dp.Inputs({"E": dp.lognormal(mean=2.1e11, std=1e10)})
+    dp.save(dp.fit_pce(inputs, x := inputs.sample(9, rng=0), x, degree=3), "s.npz")
+    Path("p.csv").write_text("E (GPa)\n210\n")
+    assert "line 2: 'E' is 210, far from" in dynpce("predict s.npz p.csv --out y.csv")["warnings"][0]
+
+
 def test_a_campaign_in_parts_with_failures(dynpce):
     study(INPUTS + PROGRAM)
     dynpce("sample study.toml -n 20 --out d.csv")

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas
 import pytest
 from scipy.io import savemat
 
@@ -56,6 +57,23 @@ def test_curves_in_one_long_table():
     check(dp.io.read_runs(INPUTS, "all.csv", unit="s"))
     with pytest.raises(dp.InputError, match="curves along 'time'"):
         dp.io.read_runs(INPUTS, "all.csv")
+
+
+def test_outputs_beside_a_design_as_pandas_writes_them(tmp_path):
+    pandas.DataFrame({"y": Y[:, 0]}).to_csv("indexed.csv")
+    check(dp.io.read_runs(INPUTS, "design.csv", "indexed.csv"), Y[:, 0])
+    pandas.DataFrame(Y, columns=T).to_csv("rows.csv", index=False)
+    pandas.DataFrame({f"run{k}": Y[k] for k in sorted(range(12), key=str)} | {"time": T}).to_csv("columns.csv")
+    np.savetxt("bare.txt", np.c_[T, Y.T])
+    for name in ("rows.csv", "columns.csv", "bare.txt"):
+        check(runs := dp.io.read_runs(INPUTS, "design.csv", name, unit="s"))
+        assert (runs.axis == T).all()
+    text = pandas.DataFrame({"c": X[:, 2], "k": X[:, 0], "y": Y[:, 0]}).to_string(float_format="%.17g")
+    (tmp_path / "printed.txt").write_text(text)
+    check(dp.io.read_runs(INPUTS, "printed.txt"), Y[:, 0])
+    (tmp_path / "printed.txt").write_text("c k tip of beam\n" + text.partition("\n")[2])
+    with pytest.raises(dp.InputError, match="line 1 does not name each"):
+        dp.io.read_runs(INPUTS, "printed.txt")
 
 
 def test_files_of_arrays():

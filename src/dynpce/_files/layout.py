@@ -58,14 +58,19 @@ def delimiter_of(lines: Sequence[str]) -> str | None:
     return best
 
 
-def _worded(line: str, width: int) -> list[str]:
+def names_most(wanted: Sequence[str], names: Sequence[str]) -> bool:
+    return 2 * sum(map(bool, matches(wanted, names))) > len(wanted)
+
+
+def _worded(line: str, width: int, wanted: Sequence[str]) -> list[str]:
     """The names in a header without delimiters, where a name may hold a space; none unless they fill the width."""
     words = split(line, None)
     glued = re.split(r"\s+(?![\s(\[])", line.strip())
     for names in (words, glued, re.split(r"\s{2,}|\t", line.strip())):
         if len(names) == width and not names[0].endswith(":"):
             return names
-    return []
+    # pandas and R give no name to their column of row numbers.
+    return ["", *words] if len(words) == width - 1 and names_most(wanted, words) else []
 
 
 def header_of_lines(lines: Sequence[str], delimiter: str | None, sample: list[str], wanted: Sequence[str]) -> Header:
@@ -76,7 +81,7 @@ def header_of_lines(lines: Sequence[str], delimiter: str | None, sample: list[st
         line = lines[k][comment.end() :] if comment else lines[k]
         cells = split(line, delimiter)
         if delimiter is None and cells and (comment or not is_number(cells[0])):
-            cells = _worded(line, len(sample))
+            cells = _worded(line, len(sample), wanted)
         return cells, bool(comment)
 
     return header_of(row, len(lines), sample, wanted)
@@ -101,7 +106,7 @@ def header_of(
         cells, is_comment = above[k]
         own = [cells[j] for j in numeric if j < len(cells) and cells[j]]
         found, words = sum(map(bool, matches(wanted, cells))), sum(number(cell) is None for cell in own)
-        named = found or (2 * len(own) > len(numeric) and number(own[0]) is None)
+        named = found or (bool(own) and 2 * len(own) > len(numeric) - (not cells[0]) and number(own[0]) is None)
         return bool(named), found, len(own), not all(map(_UNIT.fullmatch, cells)), words, not is_comment, k
 
     best = max(map(merit, range(len(above))), default=(False,))

@@ -85,6 +85,11 @@ def _from_text(path: Path, decimal: str | None, expect: Sequence[str]) -> Table:
     delimiter = declared[1] if declared else layout.delimiter_of(content)
     sample = _fullest(path, [layout.split(content[k], delimiter) for k in layout.typical(len(content))])
     header = layout.header_of_lines(lines, delimiter, sample, expect)
+    for k in range(0 if header.names else header.start):
+        if layout.names_most(expect, re.split(r"[\s,;]+", lines[k])):
+            raise InputError(
+                f"{path}, line {numbers[k]} does not name each of the {len(sample)} columns by one word: mend it"
+            )
 
     skipped = int(np.searchsorted(kept, header.start))
     body, places = content[skipped:], np.array(numbers)[kept[skipped:]]

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 # With fewer pulsations than this, a factorisation for each is as fast: of a large system, and of a small one.
 _SWEEP, _MODAL_SWEEP = 4, 32
 # Up to so many degrees of freedom, elimination beats modes: without damping that couples them, and with it.
-_ELIMINATED = (24, 100)
+_ELIMINATED = (24, 70)
 # Fewer 3 by 3 solves than this are not worth the wait for numba.
 _WORTH_NUMBA = 20_000
 

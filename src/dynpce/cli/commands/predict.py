@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dynpce._errors import InputError
+from dynpce._errors import InputError, warn
 from dynpce._files.atomic import replacing
 from dynpce._files.writing import TABLE_SUFFIXES
 from dynpce.cli.commands import Result, require_target
@@ -16,12 +16,21 @@ from dynpce.core.checks import real_columns
 from dynpce.core.fitted import Fitted
 from dynpce.io.tables import points_in, read_design, write_table
 
+# So many standard deviations out, a prediction is a guess, even where the distribution has no bound.
+_FAR = 8.0
+
 
 def main(surrogate: Path, points: Path, out: Path, interval: float | None, **options: Any) -> Result:
     saved = Saved.read(surrogate)
     model, axis = saved.model, saved.axis
     require_target(out, [*TABLE_SUFFIXES, ".npz"], surrogate, points)
-    x = points_in(read_design(points, model.inputs.names, **options), model.inputs)
+    table = read_design(points, model.inputs.names, **options)
+    x = points_in(table, model.inputs)
+    for i, j in np.argwhere(
+        np.abs(x - model.inputs.mean) > _FAR * np.where(model.inputs.std > 0, model.inputs.std, np.inf)
+    )[:1]:
+        name, mean = model.inputs.names[j], model.inputs.mean[j]
+        warn(f"{points}, line {table.lines[i]}: {name!r} is {x[i, j]:g}, far from its mean of {mean:g}: check its unit")
     parts = {"y": model.predict(x)}
     if interval is not None:
         if not isinstance(model, Fitted) or model.cv_score is None:

@@ -111,9 +111,9 @@ def _beside(design: Table, x: Array, names: Sequence[str], path: Path, form: For
             path, expect=[name for name in form.outputs or () if isinstance(name, str)], **form.table_options
         )
         repeated = {j: places[0] for j, places in enumerate(matches(names, table.names)) if places}
-        found = together.from_wide_table(table, together.free_columns(table, list(repeated.values())), form)
+        found = together.from_outputs_table(table, together.free_columns(table, list(repeated.values())), len(x), form)
         own, theirs = apart.run_numbers(design), apart.run_numbers(table)
-        if own and theirs and set(theirs) <= set(own):
+        if own and theirs and len(theirs) == len(found.runs) and set(theirs) <= set(own):
             rows = dict(zip(theirs, found.runs, strict=True))
             return Found([f"run {number}" for number in own], [rows.get(number, "it has no row") for number in own])
         if len(table) == len(x) and not np.allclose(table.take(list(repeated.values())), x[:, list(repeated)], 1e-3, 0):

@@ -21,6 +21,8 @@ from dynpce.io.uff import UFF_SUFFIXES, Function, read_uff
 
 # Grids that differ by less than this share of their largest value are one grid, printed with five digits.
 _PRINTED = 1e-4
+# More rows than this, along a rising first column, are a curve.
+_MOST_SCALAR_ROWS = 15
 
 
 def same_grid(first: Array, second: Array) -> bool:
@@ -45,6 +47,9 @@ def read_run(path: Path, form: Form) -> Run:
     if form.unit is None:
         if axis is not None and len(table) > 2 and form.outputs is None:
             raise needs_axis(path, table.names[axis])
+        is_long = form.outputs is None and form.pattern is None and len(table) > _MOST_SCALAR_ROWS and len(free) > 1
+        if is_long and (np.diff(table[free[0]].real) > 0).all():
+            raise needs_axis(path, table.label(free[0]))
         return _scalars(table, output_columns(table, form, free), form)
     if axis is None and (form.values is None or same_grid(form.values, table.take(free[:1]).ravel().real)):
         axis = free[0] if free else table.numeric[0]

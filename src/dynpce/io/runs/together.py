@@ -61,6 +61,26 @@ def from_wide_table(table: Table, free: list[int], form: Form) -> Found:
     return Found([f"line {line}" for line in table.lines], [Run(axis, run, own) for run in values])
 
 
+def from_outputs_table(table: Table, free: list[int], n: int, form: Form) -> Found:
+    """Outputs alone, for `n` runs: a row for each, perhaps under a row of the axis; or a column for each, beside it."""
+    if form.unit is None or form.outputs is not None:
+        return from_wide_table(table, free, form)
+    if not any(table.names) and len(table) == n + 1 and (np.diff(table.take(free)[0].real) > 0).all():
+        rows = table.take(free)
+        named = Table.of(
+            table.path, rows[1:], [f"{value!r} {form.unit}".removesuffix(" 1") for value in rows[0].tolist()]
+        )
+        return from_wide_table(named, named.numeric, form)._replace(labels=[f"line {k}" for k in table.lines[1:]])
+    axis = form.axis_column(table, free) if any(table.names) else free[0] if len(table) != n else None
+    if axis is None or len(free) != n + 1:
+        return from_wide_table(table, free, form)
+    columns = sorted(set(free) - {axis}, key=lambda j: ([int(k) for k in re.findall(r"\d+", table.names[j])], j))
+    runs: list[Run | str] = [
+        curve(table, axis, *channels(table.path, [""], table.take([j]), form), form) for j in columns
+    ]
+    return Found([table.label(j) for j in columns], runs)
+
+
 def _along_axis(path: Path, names: list[str], values: Array, form: Form) -> tuple[Array, list[str], Array]:
     """The axis, the names that recur along it, and the values (runs, axis, names)."""
     found = [match for name in names if (match := _PLACE.fullmatch(name))]
