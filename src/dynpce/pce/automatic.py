@@ -49,7 +49,7 @@ def fit_automatically(
     def observe(fold: Fold, fit: Solution) -> None:
         at_run[fold.test], on_average[fold.test] = fit.expected_mse_at(x[fold.test]), fit.expected_mse
 
-    regression = Ridge(candidates, 8 if len(x) <= 400 else 4)
+    regression = Ridge(candidates, 8 if len(x) <= 400 else 4, thorough=y.shape[1] <= _NET_OUTPUTS)
     ridge = validate_regression(regression, inputs, x, y, folds, progress, observe=observe)
     sparse_weight = np.zeros(y.shape[1])
     fit, variance = _Blend(ridge.solution, ridge.held_out, y, folds), variance_of(y)

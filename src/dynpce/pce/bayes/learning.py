@@ -15,8 +15,8 @@ from dynpce.pce.bayes.posterior import Posterior
 from dynpce.pce.bayes.prior import Features, Prior
 from dynpce.pce.germ import germ_of
 
-# The basis holds up to so many terms, or so many for each run; it starts with a third of that.
-_TERMS, _TERMS_PER_RUN = 700, 2
+# The basis holds up to so many terms, or so many for each run (one fewer after a warm start); it starts with a third of that.
+_TERMS, _TERMS_PER_RUN = 700, 3
 # Each round adds the neighbours of this many terms.
 _PARENTS = 150
 # Rounds end, within these limits, once one gains less than this in log likelihood; so do the steps within a round.
@@ -25,6 +25,8 @@ _MOST_STEPS, _STEP_GAIN = 3, 1.0
 # A step costs the cube of the runs. So with more than so many, learning starts on this share of them, and then needs
 # only so many rounds and steps. The gains above then count for every so many runs.
 _COLD_RUNS, _WARMING_SHARE, _WARM_ROUNDS, _WARM_STEPS, _RUNS_PER_GAIN = 250, 0.45, 2, 2, 25
+# Too few runs can mislead that start, and double the error. A thorough fit does without it up to so many runs.
+_THOROUGH_RUNS = 450
 # Terms whose variances add up to less than this share of the noise change nothing; but so many always stay.
 _UNHEARD, _FEWEST_TERMS = 0.01, 50
 
@@ -35,9 +37,10 @@ class Learnt:
     posterior: Posterior
 
 
-def learn(inputs: Inputs, x: Array, y: Array, candidates: Candidates) -> Learnt:
+def learn(inputs: Inputs, x: Array, y: Array, candidates: Candidates, thorough: bool = False) -> Learnt:
     """For standardised outputs `y` (n, m), which share the prior."""
-    size, varying, outputs = max(_TERMS, _TERMS_PER_RUN * len(x)), len(inputs.varying), y.shape[1]
+    is_warm = len(x) > (_THOROUGH_RUNS if thorough else _COLD_RUNS)
+    size, varying, outputs = max(_TERMS, (_TERMS_PER_RUN - is_warm) * len(x)), len(inputs.varying), y.shape[1]
     variables = germ_of(inputs).variables(x)
 
     def optimise(indices: Array, prior: Prior) -> Learnt:
@@ -50,7 +53,7 @@ def learn(inputs: Inputs, x: Array, y: Array, candidates: Candidates) -> Learnt:
                 break
         return Learnt(basis, posterior)
 
-    if len(x) > _COLD_RUNS:
+    if is_warm:
         some = np.random.default_rng(0).permutation(len(x))[: int(_WARMING_SHARE * len(x))]
         warm = learn(inputs, x[some], y[some], candidates)
         steps, fewest, unit = _WARM_STEPS, _WARM_ROUNDS, outputs * len(x) / _RUNS_PER_GAIN

@@ -66,6 +66,7 @@ class Ridge:
 
     candidates: Candidates = Candidates()  # noqa: RUF009
     priors: int = 8
+    thorough: bool = False
 
     def __call__(self, inputs: Inputs, x: Array, y: Array) -> Solution:
         y, mean = centre(y)
@@ -94,7 +95,11 @@ class Ridge:
         owners = list(np.arange(outputs)[:, None])
         if outputs > self.priors:
             owners = representatives(inputs, few_x, few_y, self.candidates, self.priors)
-        learnt = list(parallel_map(lambda columns: learn(inputs, few_x, few_y[:, columns], self.candidates), owners))
+        learnt = list(
+            parallel_map(
+                lambda columns: learn(inputs, few_x, few_y[:, columns], self.candidates, self.thorough), owners
+            )
+        )
         if outputs > self.priors:
             choice = np.argmin([np.sum(each.posterior.leave_one_out(few_y) ** 2, axis=0) for each in learnt], axis=0)
             owners, learnt = (
