@@ -15,7 +15,8 @@ from dynpce.pce.bayes.posterior import Posterior
 from dynpce.pce.bayes.prior import Features, Prior
 from dynpce.pce.germ import germ_of
 
-# The basis holds up to so many terms, or so many for each run (one fewer after a warm start); it starts with a third of that.
+# The basis holds up to so many terms, or so many for each run; it starts with a third of that. After a warm start,
+# one fewer for each run does as well.
 _TERMS, _TERMS_PER_RUN = 700, 3
 # Each round adds the neighbours of this many terms.
 _PARENTS = 150
