@@ -1,6 +1,7 @@
 import io
 import shutil
 import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -52,7 +53,8 @@ def test_text_formats_give_the_whole_matrix(tmp_path, name):
 
 
 def test_what_other_libraries_write(tmp_path):
-    from pyyeti.nastran import op4
+    with np.printoptions():
+        from pyyeti.nastran import op4
 
     skewed = K + np.eye(4, k=3)
     writers = {
@@ -73,6 +75,11 @@ def test_what_other_libraries_write(tmp_path):
         (tmp_path / name).write_bytes(content[: len(content) * 3 // 4])
         with pytest.raises(dp.InputError, match=name):
             dp.io.read_matrix(tmp_path / name)
+
+
+def test_reading_leaves_numpy_s_printing_as_it_was(tmp_path):
+    script = "import dynpce, numpy, sys; dynpce.io.read_matrix(sys.argv[1]); print(numpy.float64(1 / 3))"
+    assert float(subprocess.check_output([sys.executable, "-c", script, write(tmp_path, "k.pch", DMIG)])) == 1 / 3
 
 
 def test_a_triangle_that_claims_to_be_whole_is_not_guessed(tmp_path):

@@ -28,7 +28,9 @@ def is_bulk_data(path: Path, start: bytes) -> bool:
 
 def _pyyeti(path: Path) -> Any:
     try:
-        from pyyeti import nastran
+        # Importing it switches NumPy to printing twelve digits, which would also shorten the tables that pandas writes.
+        with np.printoptions():
+            from pyyeti import nastran
     except ImportError:
         raise InputError(
             f'{path} is a Nastran file, which needs dynpce\'s extra "nastran": pip install pyyeti'
