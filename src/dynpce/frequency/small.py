@@ -20,7 +20,8 @@ _NEGATIVE = 1e-3
 _UNDAMPED = 1e-12
 # Coupling by damping is iterated to this accuracy, at most so often; what is left is solved directly.
 _SETTLED, _ITERATIONS = 1e-12, 12
-# Up to so many modes it is always solved directly, since that costs no more than iterations for this share of them.
+# Up to so many modes it is always solved directly. At that size, an iteration costs as much as solving this share of
+# the pulsations so; with more modes, fewer.
 _ELIMINATED, _FEW = 40, 0.3
 # For more outputs than this, the modes pay.
 _FEW_OBSERVERS = 24

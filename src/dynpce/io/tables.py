@@ -17,7 +17,16 @@ from dynpce.core.checks import Array
 from dynpce.core.inputs import Inputs
 from dynpce.io.arrays import ARRAY_SUFFIXES, matrix_of, pick, read_arrays
 
-__all__ = ["input_columns", "names_of", "points_in", "read_design", "read_table", "require_plausible", "write_table"]
+__all__ = [
+    "input_columns",
+    "inputs_at",
+    "names_of",
+    "points_in",
+    "read_design",
+    "read_table",
+    "require_plausible",
+    "write_table",
+]
 
 # Runs whose middle value lies this far in a tail of its distribution are in other units, or are another input.
 _IMPLAUSIBLE = 1e-5
@@ -46,6 +55,11 @@ def read_design(path: Path, names: Sequence[str], variable: str | None = None, *
 def names_of(inputs: Inputs | Sequence[str]) -> tuple[str, ...]:
     """Only the names stand for inputs whose distribution is to come from their points."""
     return inputs.names if isinstance(inputs, Inputs) else tuple(inputs)
+
+
+def inputs_at(inputs: Inputs | Sequence[str], x: Array) -> Inputs:
+    """The inputs; where only their names are given, as the points `x` show them."""
+    return inputs if isinstance(inputs, Inputs) else Inputs.from_samples(x, inputs)
 
 
 def _fixed(inputs: Inputs | Sequence[str]) -> dict[str, float]:

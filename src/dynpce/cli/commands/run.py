@@ -13,9 +13,8 @@ from dynpce._errors import DynpceWarning
 from dynpce._threads import thread_count
 from dynpce.cli.commands import Result
 from dynpce.cli.study import Study, program
-from dynpce.core.inputs import Inputs
 from dynpce.io.runs.stored import StoreReader
-from dynpce.io.tables import names_of, points_in, read_design, require_plausible
+from dynpce.io.tables import inputs_at, names_of, points_in, read_design, require_plausible
 from dynpce.simulate.campaign import run
 
 _SHOWN_FAILURES = 5
@@ -28,7 +27,7 @@ def main(
     section, names = own.section("program"), names_of(own.given)
     table = read_design(design, names, own.form.x, decimal=decimal, sheet=sheet)
     x = points_in(table, own.given)
-    inputs = own.given if isinstance(own.given, Inputs) else Inputs.from_samples(x, names)
+    inputs = inputs_at(own.given, x)
     require_plausible(inputs, x, design, table.lines)
     reader = StoreReader(replace(own.form, decimal=decimal), store.resolve(), inputs.names)
     simulator = program.build(section, inputs, reader, store / "work")

@@ -26,7 +26,7 @@ _VERDICTS = (
 _FEW_RUNS = 30
 # How often chance alone is taken for a pattern, in failures or in the design.
 _FALSE_ALARMS = 0.01
-_MOST_FAILURES, _MOST_INPUTS = 20, 12
+_MOST_ROWS, _MOST_INPUTS = 20, 12
 
 
 def write_trust(page: Page, saved: Saved, evidence: Evidence | None) -> None:
@@ -71,7 +71,7 @@ def write_trust(page: Page, saved: Saved, evidence: Evidence | None) -> None:
     notes.append("Whether the model and the inputs' distributions are true to life is not checked.")
     page.items(notes)
     if len(errors) > 1:
-        shown = np.sort(np.argsort(errors)[-_MOST_FAILURES:])
+        shown = np.sort(np.argsort(errors)[-_MOST_ROWS:])
         page.table(["Output", "Error over scatter"], [(saved.names[k], percent(errors[k])) for k in shown])
 
 
@@ -133,8 +133,8 @@ def write_failures(page: Page, saved: Saved) -> None:
         ["Run", *(inputs.names[j] for j in columns), "Reason"],
         [
             (each["place"], *(each["point"][j] for j in columns), each["reason"].removeprefix("ProgramError: "))
-            for each in failed[:_MOST_FAILURES]
+            for each in failed[:_MOST_ROWS]
         ],
     )
-    if m > _MOST_FAILURES:
-        page.text(f"And {m - _MOST_FAILURES:,} more, which --json lists.", "quiet")
+    if m > _MOST_ROWS:
+        page.text(f"And {m - _MOST_ROWS:,} more, which --json lists.", "quiet")

@@ -20,7 +20,7 @@ from dynpce.io.runs.form import Form, Found
 from dynpce.io.runs.gathering import RunSet, gather
 from dynpce.io.runs.single import of_functions
 from dynpce.io.runs.stored import from_store, is_store
-from dynpce.io.tables import input_columns, names_of, points_in, read_design, read_table, require_plausible
+from dynpce.io.tables import input_columns, inputs_at, names_of, points_in, read_design, read_table, require_plausible
 from dynpce.io.uff import UFF_SUFFIXES, read_uff
 
 
@@ -65,7 +65,7 @@ def read_runs(inputs: Inputs | Sequence[str], *paths: Any, progress: Progress = 
         x, lines = points_in(design, inputs, alone=bool(rest) or _has_variables(first)), design.lines
         rows, found = _runs_of(design, x, inputs, rest, form, progress)
         x, lines = x[rows], lines[rows]
-    known = inputs if isinstance(inputs, Inputs) else Inputs.from_samples(x, names)
+    known = inputs_at(inputs, x)
     require_plausible(known, x, first, lines)
     return gather(rest[0] if rest else first, known, x, found, form)
 
